@@ -18,15 +18,17 @@ from esl11bench.rivals.scaling import TargetScale
 
 Settings = dict[str, object]
 
-# All but the first, which has the default shape, give each level of a small category its own indicator.
+_INDICATORS: Settings = {"one_hot_max_size": 16}  # one for each level of a small category
+# The first has the default shape.
 CANDIDATES: list[Settings] = [
     {"depth": 6, "l2_leaf_reg": 3},
-    {"depth": 2, "l2_leaf_reg": 3, "one_hot_max_size": 16},
-    {"depth": 4, "l2_leaf_reg": 0.3, "one_hot_max_size": 16},
-    {"depth": 7, "l2_leaf_reg": 1, "one_hot_max_size": 16},
+    {"depth": 2, "l2_leaf_reg": 3} | _INDICATORS,
+    {"depth": 4, "l2_leaf_reg": 0.3} | _INDICATORS,
+    {"depth": 7, "l2_leaf_reg": 1} | _INDICATORS,
 ]
 _WHILE_TUNING: Settings = {"iterations": 1000, "learning_rate": 0.08, "border_count": 128, "max_ctr_complexity": 2}
 _PATIENCE = 50  # rounds
+_MANY_CATEGORIES = 30  # beyond these, every candidate uses indicators: target statistics would take minutes a fit
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,8 @@ class _Booster(BaseEstimator):
     def _tune(self, pool: catboost.Pool, folds: list[Fold]) -> Settings:
         # Among many inputs, each split looks at a sample of three times their square root.
         common = _WHILE_TUNING | {"rsm": min(1.0, 3 / pool.num_col() ** 0.5)}
+        if len(self.columns_.levels) > _MANY_CATEGORIES:
+            common |= _INDICATORS
         trials = []
         for candidate in CANDIDATES:
             losses = self._held_out_losses(common | candidate, pool, folds)
