@@ -60,8 +60,7 @@ class WarmUp:
             if iteration >= _FROZEN_ITERATIONS:
                 self.state = self.transition.move_scales(self.state, tuning, self.rng, gain)
                 if iteration < 0.7 * planned:
-                    measured = np.minimum(self.transition.curvature.measure(self.state), 10 * tuning.curvature_factors)
-                    tuning.curvature_factors += gain / 3 * (measured - tuning.curvature_factors)
+                    self.transition.curvature.adapt(tuning.curvature_factors, self.state, gain / 3)
             self.log_likelihoods.append(self.transition.posterior.log_likelihood(self.state))
             self.log_step_sizes.append(math.log(tuning.step_size))
             tick(1)

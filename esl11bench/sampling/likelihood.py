@@ -8,17 +8,16 @@ from typing import Protocol
 import numpy as np
 from scipy.special import log_expit, log_softmax
 
+from esl11bench.kernels.hmc.noise import LARGEST_LOG_SCALE, Errors, NoisePrior, draw_noise, log_peak
+from esl11bench.kernels.hmc.precisions import gamma_given
 from esl11bench.kernels.net import tables
 from esl11bench.plain import stored
 from esl11bench.sampling.mixture import Mixture
-from esl11bench.sampling.priors.hierarchy import gamma_given
 from esl11bench.sampling.priors.settings import GroupPrior
-from esl11bench.sampling.slicing import slice_sample
 from esl11bench.sampling.state import Noise, NoiseDraws, State
 
 FREEDOM_RANGE = 4.0, 64.0  # its log is uniform a priori. With heavier tails, a net fits some rows and gives up the rest
 _TYPICAL_LOG_LOSS = 2.0  # stands in for that of a continuous target, which depends on its unit
-_LARGEST_LOG_SCALE = 30.0  # keeps the noise of wild test rows finite
 
 
 class Fit(Protocol):
@@ -178,9 +177,7 @@ class Gaussian(Continuous):
         return constant - self.loss_scale(state.noise) * state.loss
 
     def update(self, state: State, fit: Fit, rng: np.random.Generator) -> None:
-        state.noise = Noise(
-            float(gamma_given(rng, self.prior.shape, self.prior.scale**2, fit.total_weight, state.loss))
-        )
+        state.noise = Noise(gamma_given(rng, self.prior.shape, self.prior.scale**2, fit.total_weight, state.loss))
 
     def predictive(self, outputs: np.ndarray, noise: NoiseDraws) -> Mixture:
         locations = outputs[..., 0].astype(float)
@@ -222,59 +219,25 @@ class Student(Continuous):
         return 1 / (1 / noise.precision + self.least_variance)
 
     def log_likelihood(self, state: State, fit: Fit) -> float:
-        return fit.total_weight * _log_peak(state.noise.freedom) - state.loss
+        return fit.total_weight * log_peak(state.noise.freedom) - state.loss
 
     def _variance_factors(self, outputs: np.ndarray) -> np.ndarray:
         if not self.is_varying:
             return np.ones_like(outputs[..., 0])
-        return np.exp(2 * outputs[..., 1].clip(-_LARGEST_LOG_SCALE, _LARGEST_LOG_SCALE))
+        return np.exp(2 * outputs[..., 1].clip(-LARGEST_LOG_SCALE, LARGEST_LOG_SCALE))
 
     def update(self, state: State, fit: Fit, rng: np.random.Generator) -> None:
         outputs = fit.outputs(state)
         squares = np.square(outputs[:, 0] - fit.targets[:, 0])
         factors = self._variance_factors(outputs)
-        rate = self.prior.shape * self.prior.scale**2 / 2
-
-        def log_posterior(log_precision: float, freedom: float) -> float:
-            if abs(log_precision) > 2 * _LARGEST_LOG_SCALE:
-                return -math.inf
-            variances = factors * math.exp(-log_precision) + self.least_variance
-            if math.isinf(freedom):
-                misfits = squares / variances
-            else:
-                misfits = (freedom + 1) * np.log1p(squares / (freedom * variances))
-            energy = float(np.sum((misfits + np.log(variances)) * fit.case_weights, dtype=float)) / 2
-            log_prior = self.prior.shape / 2 * log_precision - rate * math.exp(log_precision)
-            return fit.total_weight * _log_peak(freedom) - energy + log_prior
-
-        freedom = state.noise.freedom
-        if self.is_heavy_tailed:
-            freedom = min(freedom, FREEDOM_RANGE[1])  # a chain starts from a Gaussian
-        width = 6 / math.sqrt(fit.total_weight)
-        log_precision = math.log(state.noise.precision)
-        log_precision = slice_sample(lambda value: log_posterior(value, freedom), log_precision, width, rng)
-        if self.is_heavy_tailed:
-            # Heavier tails go with a smaller scale, so the two move together along that ridge.
-            ridge = log_precision - 2 / freedom
-
-            def along_ridge(log_freedom: float) -> float:
-                if not math.log(FREEDOM_RANGE[0]) <= log_freedom <= math.log(FREEDOM_RANGE[1]):
-                    return -math.inf
-                return log_posterior(ridge + 2 / math.exp(log_freedom), math.exp(log_freedom))
-
-            freedom = math.exp(slice_sample(along_ridge, math.log(freedom), min(10 * width, 3), rng))
-            log_precision = ridge + 2 / freedom
-        state.noise = Noise(math.exp(log_precision), freedom)
+        errors = Errors(squares, factors, fit.case_weights, fit.total_weight)
+        freedom_range = FREEDOM_RANGE if self.is_heavy_tailed else (math.inf, math.inf)
+        shape = self.prior.shape / 2
+        prior = NoisePrior(shape, shape * self.prior.scale**2, float(self.least_variance), *freedom_range)
+        state.noise = Noise(*draw_noise(state.noise.precision, state.noise.freedom, errors, prior, rng))
         fit.evaluate(state)
 
     def predictive(self, outputs: np.ndarray, noise: NoiseDraws) -> Mixture:
         outputs = outputs.astype(float)
         variances = self._variance_factors(outputs) / noise.precision[:, None] + self.least_variance
         return Mixture(outputs[..., 0], np.sqrt(variances), noise.freedom[:, None])
-
-
-def _log_peak(freedom: float) -> float:
-    """The constant that the kernel's loss leaves out."""
-    if math.isinf(freedom):
-        return -math.log(2 * math.pi) / 2
-    return math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - math.log(math.pi * freedom) / 2

@@ -1,4 +1,7 @@
-"""The moves of the sampler. Each leaves the posterior as it is, whatever its tuning."""
+"""The moves of the sampler. Each leaves the posterior as it is, whatever its tuning.
+
+All their arithmetic is in kernels, so that small fits, and chains on threads, seldom wait for the interpreter.
+"""
 
 import math
 from typing import Protocol
@@ -6,8 +9,9 @@ from typing import Protocol
 import numpy as np
 
 from esl11bench.kernels.hmc.leapfrog import distance_growth, leapfrog, prior_and_kinetic_energy
-from esl11bench.kernels.hmc.rescale import Groups, rescale_groups
-from esl11bench.sampling.curvature import Curvature, unmix
+from esl11bench.kernels.hmc.precisions import draw_precisions
+from esl11bench.kernels.hmc.rescale import rescale_groups
+from esl11bench.sampling.curvature import Curvature
 from esl11bench.sampling.posterior import Posterior
 from esl11bench.sampling.priors.grouping import biases_name, weights_name
 from esl11bench.sampling.priors.hierarchy import Prior
@@ -15,7 +19,6 @@ from esl11bench.sampling.state import State, Trajectory, Tuning
 from esl11bench.training.jobs import Tick
 
 DIVERGENT_ENERGY = 1000.0
-_TARGET_RESCALE_ACCEPTANCE = 0.44  # the best for a random walk in one dimension
 RESCALES_IN_TURN = 4
 _GIBBS_SUFFICES = 4  # up to this many weights for each unit of shape, Gibbs updates soon cross the prior
 _WORK_PER_CALL = 4e9  # about a tenth of a second, so that Ctrl-C is heard
@@ -40,7 +43,7 @@ class Hamiltonian:
     ) -> Trajectory:
         step_jitter, length_jitter, threshold = rng.random(3).tolist()
         # Small steps now and then free a chain from a sharp region; varied lengths avoid resonance.
-        step_size = tuning.step_size * (0.6 + 0.6 * step_jitter) / self._curvature.slowing(state)
+        step_size = tuning.step_size * (0.6 + 0.6 * step_jitter)
         n_steps = math.ceil(tuning.n_steps * (1 - 0.5 * length_jitter))
         metric = self._metric
         self._curvature.fill(metric, state, tuning.curvature_factors, step_size)
@@ -66,8 +69,7 @@ class Hamiltonian:
         growth = math.nan
         if measure_growth:
             displacement = moving.position - state.particle.position
-            unmix(metric, displacement)
-            growth = n_steps * distance_growth(displacement, moving.momentum, metric.steps)
+            growth = n_steps * distance_growth(displacement, moving.momentum, metric)
         acceptance = math.exp(min(-error, 0.0))
         accepted = threshold < acceptance
         if accepted:
@@ -100,32 +102,23 @@ class Rescaling:
         self._posterior = posterior
         prior = posterior.prior
         directions = rescale_directions(prior)
-        self._directions = np.zeros((len(directions), prior.n_groups))
+        self._directions = np.zeros((len(directions), prior.n_groups), bool)
         for row, indices in zip(self._directions, directions, strict=True):
-            row[indices] = 1
-        shapes = prior.shapes[: prior.n_groups]
-        rates = shapes * prior.widths_squared
-        self._groups = Groups(shapes, rates, prior.least_precisions, prior.group_labels, prior.owners)
+            row[indices] = True
+        self._hierarchy = prior.hierarchy()
         # Each try costs a gradient, so a prior with groups beyond each layer's two takes its directions in turns.
         is_plain = prior.n_groups == 2 * len(posterior.problem.layout.spans)
-        self._n_tried = len(directions) if is_plain else RESCALES_IN_TURN
+        self._n_tried = len(directions) if is_plain else min(RESCALES_IN_TURN, len(directions))
 
     def __call__(self, state: State, tuning: Tuning, rng: np.random.Generator, gain: float) -> State:
         posterior = self._posterior
-        chosen = np.arange(len(self._directions))
-        if self._n_tried < len(chosen):
-            chosen = rng.permutation(chosen)[: self._n_tried]
-        sizes = tuning.rescale_sizes[chosen] * rng.standard_normal(len(chosen))
-        acceptances = np.empty(len(chosen))
-        state.precisions = state.precisions.copy()
         state.loss = rescale_groups(
-            acceptances, state.precisions, state.particle, posterior.proposal, state.loss,
-            posterior.likelihood.loss_scale(state.noise), self._directions[chosen] * sizes[:, None],
-            rng.random(len(chosen)), self._groups, *posterior.objective.arguments,
+            self._n_tried, self._directions, tuning.rescale_sizes, gain,
+            state.precisions, state.particle, posterior.proposal,
+            state.loss, posterior.likelihood.loss_scale(state.noise),
+            self._hierarchy, rng, *posterior.objective.arguments,
         )  # fmt: skip
-        posterior.n_gradients += len(chosen)
-        if gain:
-            tuning.rescale_sizes[chosen] *= np.exp(gain * (acceptances - _TARGET_RESCALE_ACCEPTANCE))
+        posterior.n_gradients += self._n_tried
         return state
 
 
@@ -134,9 +127,10 @@ class Gibbs:
 
     def __init__(self, posterior: Posterior) -> None:
         self._posterior = posterior
+        self._hierarchy = posterior.prior.hierarchy()
 
     def __call__(self, state: State, tuning: Tuning, rng: np.random.Generator, gain: float) -> State:
-        state.precisions = self._posterior.prior.gibbs(state.precisions, state.particle.position, rng)
+        draw_precisions(state.precisions, state.particle.position, self._hierarchy, rng)
         self._posterior.likelihood.update(state, self._posterior, rng)
         return state
 

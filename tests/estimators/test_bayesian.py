@@ -97,7 +97,7 @@ def test_gradients_are_counted_as_they_are_taken(monkeypatch, kind):
     monkeypatch.setattr(moves, "leapfrog", step_by_step)
     monkeypatch.setattr(Objective, "__call__", lambda *arguments: taken.append(1) or single(*arguments))
     rescale = moves.rescale_groups
-    monkeypatch.setattr(moves, "rescale_groups", lambda out, *rest: taken.append(len(out)) or rescale(out, *rest))
+    monkeypatch.setattr(moves, "rescale_groups", lambda count, *rest: taken.append(count) or rescale(count, *rest))
     assert short(kind, n_warmup="auto", n_draws="auto").fit(X, y).n_gradients_ == sum(taken)
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from esl11bench.kernels.hmc.leapfrog import leapfrog, new_particle, prior_and_kinetic_energy
+from esl11bench.kernels.hmc.leapfrog import distance_growth, leapfrog, new_particle, prior_and_kinetic_energy
 from esl11bench.kernels.net import tables
 from esl11bench.network import Dense, Network
 from esl11bench.network.layout import lay_out
-from esl11bench.sampling.curvature import Curvature, unmix
+from esl11bench.sampling.curvature import Curvature
 from esl11bench.sampling.likelihood import Categorical
 from esl11bench.sampling.posterior import Model
 from esl11bench.sampling.priors.grouping import Columns, group_parameters
@@ -72,7 +72,18 @@ def test_the_direct_links_mixer_whitens_their_curvature():
     mixer = metric.mixers[0]
     np.testing.assert_allclose(mixer.T @ hessian @ mixer, np.eye(4), atol=1e-5)
 
-    displacement = np.zeros_like(metric.steps)
-    displacement[:44:11] = mixer @ [1, 2, 3, 4]
-    unmix(metric, displacement)
-    np.testing.assert_allclose(displacement[:44:11], [1, 2, 3, 4], rtol=1e-5)
+
+@METRICS
+def test_on_a_straight_line_the_squared_distance_grows_as_the_time_squared(is_whitened):
+    dynamics = Dynamics(is_whitened)
+    start = dynamics.particle.position.copy()
+    dynamics.move(1e-3, 4)
+    growth = distance_growth(dynamics.particle.position - start, dynamics.particle.momentum, dynamics.metric)
+    assert 4 * growth == pytest.approx(2, rel=1e-2)
+
+
+def test_inputs_that_cannot_be_factorised_give_no_mixer():
+    dynamics = Dynamics(is_whitened=True)
+    dynamics.state.precisions[dynamics.factors.size :] = -1e3
+    dynamics.move(0.1, 0)
+    assert np.isnan(dynamics.metric.mixers[0, 0]).all()

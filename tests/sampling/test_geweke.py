@@ -12,12 +12,13 @@ import pytest
 from scipy.special import expit
 
 from esl11bench.kernels.hmc.leapfrog import new_particle
+from esl11bench.kernels.hmc.noise import Errors
+from esl11bench.kernels.hmc.precisions import Hierarchy
 from esl11bench.network import Dense, Network
 from esl11bench.network.layout import lay_out
 from esl11bench.sampling import curvature, likelihood, moves
 from esl11bench.sampling.likelihood import Categorical, Gaussian, Student
 from esl11bench.sampling.posterior import Model, Posterior
-from esl11bench.sampling.priors import hierarchy
 from esl11bench.sampling.priors.grouping import Columns, group_parameters
 from esl11bench.sampling.priors.settings import GroupPrior, NetPrior, without_relevances
 from esl11bench.sampling.state import Noise, State, Tuning
@@ -160,7 +161,7 @@ def set_up(name, n_exact):
 def largest_z_score(name, n_iterations):
     definition, model, problem, forward, features, exact, start = set_up(name, n_iterations)
     rng, stiffness = np.random.default_rng(2), curvature.Curvature(model, problem)
-    state = replace(start, particle=new_particle(model.layout.size))
+    state = replace(start, particle=new_particle(model.layout.size), precisions=start.precisions.copy())
     state.particle.position[:] = start.particle.position
     tuning = Tuning(0.6, 8, np.ones(model.prior.n_groups), np.full(len(moves.rescale_directions(model.prior)), 0.4))
     chain = []
@@ -188,38 +189,49 @@ def test_the_sampler_keeps_the_joint_distribution(name, n_iterations):
     assert largest_z_score(name, n_iterations) < 4.5
 
 
+def mislead(monkeypatch, kernel, kind, wrong):
+    """Let a kernel get `wrong(argument)` in place of its argument of that kind."""
+    module, name = kernel
+    right = getattr(module, name)
+    monkeypatch.setattr(
+        module, name, lambda *given: right(*(wrong(one) if isinstance(one, kind) else one for one in given))
+    )
+
+
+GIBBS = moves, "draw_precisions"
+RESCALING = moves, "rescale_groups"
+
+
 def miscount_in_gibbs(monkeypatch):
-    right = hierarchy.gamma_given
-    monkeypatch.setattr(hierarchy, "gamma_given", lambda rng, a, w, counts, sums: right(rng, a, w, counts + 1, sums))
+    mislead(monkeypatch, GIBBS, Hierarchy, lambda prior: prior._replace(counts=prior.counts + 1))
 
 
 def slight_the_hyperprior_in_rescaling(monkeypatch):
-    right = moves.Groups
-    monkeypatch.setattr(moves, "Groups", lambda shapes, rates, *labels: right(shapes / 4, rates / 4, *labels))
+    mislead(monkeypatch, RESCALING, Hierarchy, lambda prior: prior._replace(shapes=prior.shapes / 4))
 
 
 def ignore_the_bounds_in_rescaling(monkeypatch):
-    right = moves.Groups
-    monkeypatch.setattr(moves, "Groups", lambda *given: right(*given)._replace(least_precisions=0 * given[0]))
+    mislead(monkeypatch, RESCALING, Hierarchy, lambda prior: prior._replace(least_precisions=0 * prior.widths_squared))
 
 
 def give_a_curve_the_steps_prior(monkeypatch):
-    right = hierarchy._GivenInputs.of
+    def wrong(prior):
+        is_curve = np.isclose(prior.widths_squared, FULL.curves.scale**2)
+        return prior._replace(widths_squared=np.where(is_curve, FULL.steps.scale**2, prior.widths_squared))
 
-    def wrong(group, precisions):
-        is_curve = group.name.endswith("curves")
-        return right(replace(group, width_squared=FULL.steps.scale**2) if is_curve else group, precisions)
-
-    monkeypatch.setattr(hierarchy._GivenInputs, "of", wrong)
+    mislead(monkeypatch, GIBBS, Hierarchy, wrong)
 
 
-def miscount_a_split_groups_inputs(monkeypatch):
-    right = hierarchy._GivenInputs.of
+def misstate_a_split_groups_shape(monkeypatch):
+    def wrong(prior):
+        shapes = prior.shapes.copy()
+        widths_squared = prior.widths_squared.copy()
+        split = np.flatnonzero(np.diff(prior.input_bounds))
+        widths_squared[split] *= shapes[split] / (shapes[split] + 2)
+        shapes[split] += 2
+        return prior._replace(shapes=shapes, widths_squared=widths_squared)
 
-    def wrong(*given):
-        return right(*given)._replace(order=right(*given).order + 1)
-
-    monkeypatch.setattr(hierarchy._GivenInputs, "of", wrong)
+    mislead(monkeypatch, GIBBS, Hierarchy, wrong)
 
 
 def let_the_mixers_depend_on_the_weights(monkeypatch):
@@ -233,7 +245,7 @@ def let_the_mixers_depend_on_the_weights(monkeypatch):
 
 
 def misstate_students_constant(monkeypatch):
-    monkeypatch.setattr(likelihood, "_log_peak", lambda freedom: 1 / freedom)
+    mislead(monkeypatch, (likelihood, "draw_noise"), Errors, lambda errors: errors._replace(total_weight=6.0 * N_CASES))
 
 
 def misread_the_noise_output(monkeypatch):
@@ -245,7 +257,7 @@ def misread_the_noise_output(monkeypatch):
     [
         (miscount_in_gibbs, "classic"),
         (slight_the_hyperprior_in_rescaling, "classic"),
-        (miscount_a_split_groups_inputs, "steps and direct links"),
+        (misstate_a_split_groups_shape, "steps and direct links"),
         (let_the_mixers_depend_on_the_weights, "steps and direct links"),
         (misstate_students_constant, "offsets and Student noise"),
         (misread_the_noise_output, "a curve and varying noise"),

@@ -30,7 +30,7 @@ class Metric(NamedTuple):
     """How momentum moves the parameters along one trajectory.
 
     The first layer leads the parameters, as a matrix of (input or bias, unit). Its units may be cut into blocks,
-    within which a square matrix turns each unit's momentum into a velocity.
+    within which an upper triangular matrix turns each unit's momentum into a velocity.
     """
 
     steps: np.ndarray
@@ -130,14 +130,32 @@ def prior_and_kinetic_energy(particle: Particle, precisions: np.ndarray) -> floa
     return energy / 2
 
 
+@helper
+def _unmix(metric: Metric, displacement: np.ndarray) -> None:
+    """Turn a displacement of the parameters into the coordinates of the momentum, by back substitution."""
+    n_rows = len(metric.rows)
+    n_units = metric.unit_bounds[-1]
+    values = address(displacement)
+    for block in range(len(metric.mixers)):
+        first = metric.unit_bounds[block]
+        last = metric.unit_bounds[block + 1]
+        for row in range(n_rows - 1, -1, -1):
+            for unit in range(first, last, LANES):
+                rest = load_until(values + row * n_units, unit, last)
+                for later in range(row + 1, n_rows):
+                    rest -= load_until(values + later * n_units, unit, last) * metric.mixers[block, row, later]
+                store_until(values + row * n_units, unit, last, rest / metric.mixers[block, row, row])
+
+
 @kernel
-def distance_growth(displacement: np.ndarray, momentum: np.ndarray, steps: np.ndarray) -> float:
-    """What one more step would add to the log of the squared displacement, measured in steps."""
+def distance_growth(displacement: np.ndarray, momentum: np.ndarray, metric: Metric) -> float:
+    """What one more step would add to the log of the squared displacement, measured in steps. It is overwritten."""
+    _unmix(metric, displacement)
     along = 0.0
     squared = 1e-300
-    for i in range(len(steps)):
-        if steps[i] > 0:
-            travelled = np.float64(displacement[i]) / steps[i]
+    for i in range(len(metric.steps)):
+        if metric.steps[i] > 0:
+            travelled = np.float64(displacement[i]) / metric.steps[i]
             along += travelled * momentum[i]
             squared += travelled * travelled
     return 2 * along / squared

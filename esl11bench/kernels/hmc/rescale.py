@@ -1,55 +1,78 @@
 """Metropolis moves that scale whole groups of parameters together with their prior widths."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from esl11bench.kernels.hmc.leapfrog import Particle
-from esl11bench.kernels.jit.compiler import kernel
+from esl11bench.kernels.hmc.precisions import Hierarchy
+from esl11bench.kernels.jit.compiler import helper, kernel
 from esl11bench.kernels.net.batch import Batch, run_batch
 from esl11bench.kernels.net.frame import Workspace
 from esl11bench.kernels.net.tables import Tables
 
+_TARGET_ACCEPTANCE = 0.44  # the best for a random walk in one dimension
 
-class Groups(NamedTuple):
-    """Each group's precision is Gamma a priori, with half these shapes and rates, and cut off below the least."""
 
-    shapes: np.ndarray
-    rates: np.ndarray
-    least_precisions: np.ndarray
-    of_parameters: np.ndarray
-    of_precisions: np.ndarray
+@helper
+def _choose(order: np.ndarray, n_chosen: int, rng: np.random.Generator) -> None:
+    """Bring a random few to the front, unless all are wanted."""
+    for i in range(len(order)):
+        order[i] = i
+    if n_chosen < len(order):
+        for i in range(n_chosen):
+            other = i + int(rng.random() * (len(order) - i))
+            order[i], order[other] = order[other], order[i]
+
+
+@helper
+def _log_prior_ratio(group: int, log_factor: float, precision: float, prior: Hierarchy) -> float:
+    """The prior is that of the log precision, in which the move is symmetric."""
+    if precision * math.exp(-2 * log_factor) < prior.least_precisions[group]:
+        return -math.inf
+    rate = prior.shapes[group] * prior.widths_squared[group]
+    return -prior.shapes[group] * log_factor - rate * precision * math.expm1(-2 * log_factor) / 2
 
 
 @kernel
 def rescale_groups(
-    acceptances: np.ndarray, precisions: np.ndarray, particle: Particle, trial: Particle, loss: float, scale: float,
-    log_factors: np.ndarray, thresholds: np.ndarray, groups: Groups, tables: Tables, batch: Batch, work: Workspace,
+    n_tried: int, directions: np.ndarray, sizes: np.ndarray, gain: float,
+    precisions: np.ndarray, particle: Particle, trial: Particle, loss: float, scale: float,
+    prior: Hierarchy, rng: np.random.Generator, tables: Tables, batch: Batch, work: Workspace,
 ) -> float:  # fmt: skip
-    """Try each row of `log_factors` in turn, updating the particle and the precisions. Return the loss."""
-    size = len(particle.position)
+    """Try some of the directions, each a row that marks groups, and update the particle and the precisions.
+
+    Return the loss. A `gain` above zero adapts each direction's size.
+    """
+    n_directions, n_groups = directions.shape
+    order = np.empty(n_directions, np.int64)
+    _choose(order, n_tried, rng)
+    log_factors = np.zeros(n_tried)
+    for move in range(n_tried):
+        log_factors[move] = sizes[order[move]] * rng.standard_normal()
     factors = trial.momentum  # a trial has no use for one
-    for move in range(len(thresholds)):
+    for move in range(n_tried):
+        direction = order[move]
+        log_factor = log_factors[move]
         log_ratio = 0.0
-        for group in range(len(groups.shapes)):
-            log_factor = log_factors[move, group]
-            factors[group] = math.exp(log_factor)
-            # The prior is that of the log precision, in which the move is symmetric.
-            log_ratio -= groups.shapes[group] * log_factor
-            log_ratio -= groups.rates[group] * precisions[group] * math.expm1(-2 * log_factor) / 2
-            if precisions[group] * math.exp(-2 * log_factor) < groups.least_precisions[group]:
-                log_ratio = -math.inf
-        for i in range(size):
-            trial.position[i] = particle.position[i] * factors[groups.of_parameters[i]]
+        for group in range(n_groups):
+            factors[group] = 1
+            if directions[direction, group]:
+                factors[group] = math.exp(log_factor)
+                log_ratio += _log_prior_ratio(group, log_factor, precisions[group], prior)
+        for i in range(len(particle.position)):
+            trial.position[i] = particle.position[i] * factors[prior.group_labels[i]]
         new_loss = run_batch(trial.gradient, trial.momentum[:0], trial.position, tables, batch, work)
         log_ratio += scale * (loss - new_loss)
-        acceptances[move] = 0.0 if math.isnan(log_ratio) else math.exp(min(log_ratio, 0.0))
-        if thresholds[move] < acceptances[move]:
+        acceptance = 0.0 if math.isnan(log_ratio) else math.exp(min(log_ratio, 0.0))
+        sizes[direction] *= math.exp(gain * (acceptance - _TARGET_ACCEPTANCE))
+        if rng.random() < acceptance:
             loss = new_loss
-            for i in range(size):
+            for i in range(len(particle.position)):
                 particle.position[i] = trial.position[i]
                 particle.gradient[i] = trial.gradient[i]
+            shrinkage = math.exp(-2 * log_factor)
             for i in range(len(precisions)):
-                precisions[i] *= math.exp(-2 * log_factors[move, groups.of_precisions[i]])
+                if directions[direction, prior.owners[i]]:
+                    precisions[i] *= shrinkage
     return loss

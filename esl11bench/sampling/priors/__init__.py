@@ -1,1 +1,1 @@
-"""Priors: what a user asks for, how it sorts a network's parameters into groups, and those groups' updates."""
+"""Priors: what a user asks for, and how it sorts a network's parameters into groups."""
