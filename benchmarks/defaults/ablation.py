@@ -18,10 +18,14 @@ from benchmarks.defaults.fitting import development_sets, fit, parser_for
 from esl11bench import GroupPrior, NetPrior
 from esl11bench.data.dataset import Dataset
 from esl11bench.sampling.priors.settings import CLASSIC_CLASSIFIER, without_relevances
+from esl11bench.sampling.schedule import EFFORTS
 
 _BAYESIAN = "esl11bench.estimators.bayesian"
+_SCHEDULE = "esl11bench.sampling.schedule"
 _AUTO = NetPrior()
+_ONE_LEG = EFFORTS["predictions"]._replace(most_legs=1)
 _TALL = "tabular", "tabular-large", "uci-regression"
+_CLASSES = "tabular", "tabular-large", "wide"
 _CONTINUOUS = ("uci-regression",)
 
 
@@ -56,7 +60,10 @@ VARIANTS = {
     "narrower": Variant({"hidden_layer_sizes": (20, 8)}, suites=("tabular-large",)),
     "short-start": Variant(constants={f"{_BAYESIAN}.base.START_EPOCHS": 30}),
     "every-rescaling": Variant(constants={"esl11bench.sampling.moves.RESCALES_IN_TURN": 100}),
-    "no-doubt": Variant(constants={f"{_BAYESIAN}.classifier.MOST_DOUBT": 0}, suites=("tabular", "wide")),
+    "one-leg": Variant(constants={f"{_SCHEDULE}.EFFORTS": {"predictions": _ONE_LEG}}),
+    "no-doubt": Variant(constants={f"{_BAYESIAN}.calibration.MOST_DOUBT": 0}, suites=_CLASSES),
+    "no-blending": Variant(constants={f"{_BAYESIAN}.calibration.MOST_BLEND": 0}, suites=_CLASSES),
+    "less-blending": Variant(constants={f"{_BAYESIAN}.calibration.MOST_BLEND": 0.2}, suites=_CLASSES),
     "no-ridge": _prior(suites=("wide",), ridge=False),
     "unbounded-noise": _prior(suites=_CONTINUOUS, noise_variation=replace(_AUTO.noise_variation, largest_scale=None)),
     "heavier-tails": Variant(constants={"esl11bench.sampling.likelihood.FREEDOM_RANGE": (3, 64)}, suites=_CONTINUOUS),

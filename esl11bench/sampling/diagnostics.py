@@ -58,7 +58,7 @@ class PredictionError(NamedTuple):
     tolerated: float
 
 
-def _spread_evenly(count: int, most: int) -> np.ndarray:
+def spread_evenly(count: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, most).astype(int))
 
 
@@ -77,9 +77,9 @@ def prediction_error(model: Model, problem: Problem, chains: list[Chain]) -> Pre
     """From how far the chains' mean predictions differ on training rows. None if the chains are too short."""
     if chains[0].n_iterations < FEWEST_DRAWS or chains[0].n_draws < 2:
         return None
-    which = _spread_evenly(chains[0].n_draws, _JUDGED_DRAWS)
+    which = spread_evenly(chains[0].n_draws, _JUDGED_DRAWS)
     values_per_row = len(chains) * len(which) * model.likelihood.n_outputs
-    rows = _spread_evenly(problem.n_cases, min(_JUDGED_ROWS, 1 + _JUDGED_VALUES // values_per_row))
+    rows = spread_evenly(problem.n_cases, min(_JUDGED_ROWS, 1 + _JUDGED_VALUES // values_per_row))
     kept: Selection = which if len(which) < chains[0].n_draws else slice(None)  # a slice copies nothing
     parameters = [chain.draws.parameters[kept] for chain in chains]
     noise = pooled_noise(chains, kept)
@@ -99,7 +99,7 @@ def prediction_error(model: Model, problem: Problem, chains: list[Chain]) -> Pre
 
 def monitored_predictions(model: Model, problem: Problem, chains: list[Chain]) -> np.ndarray:
     """For a few training rows, shaped (chain, draw, row)."""
-    inputs = problem.inputs.take(_spread_evenly(problem.n_cases, _MONITORED_ROWS))
+    inputs = problem.inputs.take(spread_evenly(problem.n_cases, _MONITORED_ROWS))
     outputs = model.outputs([chain.draws.parameters for chain in chains], inputs)
     return model.likelihood.monitored(outputs).reshape(len(chains), chains[0].n_draws, -1)
 

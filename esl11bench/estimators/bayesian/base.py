@@ -144,6 +144,14 @@ class SampledNet(NetEstimator):
         """The encoded targets, but for any outliers, which are clipped. The encoding may be learned again from them."""
         return self._encode(y)
 
+    def _net_prior(self) -> NetPrior:
+        if isinstance(self.prior, NetPrior):
+            return self.prior
+        return self._classic_prior if self.prior == "classic" else NetPrior()
+
+    def _calibrate(self) -> None:
+        """Learn any corrections to the draws."""
+
     def _check_fit(self) -> None:
         """Warn of what the sampler's diagnostics cannot see."""
 
@@ -255,9 +263,7 @@ class SampledNet(NetEstimator):
         typical = self._typical_targets(scaled, y)
         targets = self._encode(y)
         refuse_huge(targets, "y, as scaled,", LARGEST_IN_KERNELS, "Some targets dwarf the rest.")
-        prior = self.prior
-        if isinstance(prior, str):
-            prior = self._classic_prior if prior == "classic" else NetPrior()
+        prior = self._net_prior()
         likelihood = self._new_likelihood(prior, targets, typical)
         labels = self._labels(typical, cases.weights)
         design = design_inputs(
@@ -318,6 +324,7 @@ class SampledNet(NetEstimator):
         self._chains = outcome.chains
         self.diagnostics_ = outcome.diagnostics
         self.n_gradients_ = sum(chain.n_gradients for chain in outcome.chains)
+        self._calibrate()
         if outcome.advice:
             warnings.warn(outcome.advice, ConvergenceWarning, stacklevel=4)
         return self

@@ -7,14 +7,12 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.estimators.base import NetClassifier
+from esl11bench.estimators.bayesian import calibration
 from esl11bench.estimators.bayesian.cases import Cases, merged_cases, separate_cases
 from esl11bench.estimators.bayesian.fitted import BayesianNet
 from esl11bench.estimators.bayesian.inputs.design import Labels
 from esl11bench.sampling.likelihood import Categorical
 from esl11bench.sampling.priors.settings import CLASSIC_CLASSIFIER, NetPrior
-from esl11bench.training.objective import Problem
-
-MOST_DOUBT = 0.002
 
 
 class BayesianNetClassifier(NetClassifier, BayesianNet):
@@ -78,7 +76,7 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
     """
 
     _classic_prior = CLASSIC_CLASSIFIER
-    _doubt = 0.0  # the share of each prediction that is spread evenly over the classes
+    _doubt = 0.0
     _effect_label = "Mean probability"
 
     def _find_cases(self, codes: Matrix, y: np.ndarray, row_weights: np.ndarray) -> Cases:
@@ -95,11 +93,13 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
     def _new_likelihood(self, prior: NetPrior, targets: np.ndarray, typical: np.ndarray) -> Categorical:
         return Categorical(len(self.classes_), self.network_.n_outputs)
 
-    def _build_model(self, codes: Matrix, y: np.ndarray, cases: Cases) -> Problem:
-        # Where the training rows can be separated every draw is certain, and a few draws cannot show a small chance
-        # of error. As in Laplace's rule of succession, n rows do not rule out one exception in n.
-        self._doubt = 0.0 if self.prior == "classic" else min(1 / cases.weights.sum(), MOST_DOUBT)
-        return super()._build_model(codes, y, cases)
+    def _calibrate(self) -> None:
+        self._doubt = 0.0
+        self._blend_shares = None
+        if self._net_prior().calibrated:
+            training = self._training_set()
+            self._doubt = calibration.doubt(training.targets[:, -1].sum(dtype=float))
+            self._blend_shares = calibration.blend_shares(self._model, training, self._chains)
 
     def _probabilities(self, linear: np.ndarray) -> np.ndarray:
         return (1 - self._doubt) * super()._probabilities(linear) + self._doubt / len(self.classes_)
@@ -124,7 +124,7 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
         ndarray
             Shaped (chain, draw, row, class).
         """
-        return self._probabilities(self._joint_outputs(X))
+        return self._probabilities(self._as_predicted(self._joint_outputs(X)))
 
     def predict_proba(self, X: MatrixLike) -> np.ndarray:
         """The posterior mean of the class probabilities.
@@ -138,4 +138,5 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
         ndarray
             Shaped (row, class), in the order of `classes_`.
         """
-        return self._summarise(self._inputs(X), lambda outputs, _: self._probabilities(outputs).mean(0))
+        inputs = self._inputs(X)
+        return self._summarise(inputs, lambda outputs, _: self._probabilities(self._as_predicted(outputs)).mean(0))

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.errors import InputError
-from esl11bench.estimators.bayesian import assess, explain
+from esl11bench.estimators.bayesian import assess, calibration, explain
 from esl11bench.estimators.bayesian.base import SampledNet
 from esl11bench.network import Dense
 from esl11bench.sampling.chain import pooled_noise
@@ -41,10 +41,18 @@ def _dense(codes: Matrix) -> np.ndarray:
 
 class BayesianNet(SampledNet):
     _effect_label: str
+    _blend_shares: np.ndarray | None = None  # a calibrated classifier's, for each draw of a chain
 
     def _as_reported(self, log_densities: np.ndarray) -> np.ndarray:
         """From the likelihood's log densities to those of the predictions that the user gets."""
         raise NotImplementedError
+
+    def _as_predicted(self, outputs: np.ndarray) -> np.ndarray:
+        """From the outputs of all the draws to those behind the predictions that the user gets."""
+        if self._blend_shares is None:
+            return outputs
+        by_chain = outputs.reshape(len(self._chains), -1, *outputs.shape[-2:])
+        return calibration.blended(by_chain, self._blend_shares).reshape(outputs.shape)
 
     def _expected(self, outputs: np.ndarray) -> np.ndarray:
         """Each draw's prediction, shaped (draw, row, class), or (draw, row, 1) for a regressor."""
@@ -73,7 +81,7 @@ class BayesianNet(SampledNet):
         noise = pooled_noise(self._chains)
 
         def averaged(outputs: np.ndarray, rows: slice) -> np.ndarray:
-            log_densities = self._model.likelihood.log_densities(outputs, noise, targets[rows])
+            log_densities = self._model.likelihood.log_densities(self._as_predicted(outputs), noise, targets[rows])
             return logsumexp(log_densities, axis=0) - math.log(len(outputs))
 
         return self._as_reported(self._summarise(inputs, averaged))
@@ -83,7 +91,8 @@ class BayesianNet(SampledNet):
 
         It warns of rows whose figures are unreliable. It does not undo the choice of steps and curves, or any
         screening, which saw the row's target. A row of weight above one loses one unit of it, and rows of weight zero
-        are absent.
+        are absent. A classifier's draws are taken before they are blended, so on separable classes the figures are
+        a little worse than its own.
 
         Returns
         -------
@@ -159,11 +168,14 @@ class BayesianNet(SampledNet):
         seen = _dense(codes[:, [position]])
         background = _dense(codes[rows]).astype(float)
         grid, values = self._kinds.grid(position, seen[~np.isnan(seen)], _EFFECT_VALUES)
+
+        def expected(outputs: np.ndarray, _: slice) -> np.ndarray:
+            return self._expected(self._as_predicted(outputs))
+
         curves = []
         for code in grid:
             background[:, position] = code
-            expected = self._summarise(self._features(background), lambda outputs, _: self._expected(outputs), axis=1)
-            curves.append(expected.mean(1))
+            curves.append(self._summarise(self._features(background), expected, axis=1).mean(1))
         low, high = np.quantile(curves, [(1 - coverage) / 2, (1 + coverage) / 2], axis=1)
         mean = np.mean(curves, axis=1)
         effect = pd.DataFrame({"value": values.repeat(mean.shape[1])})
@@ -228,6 +240,8 @@ class BayesianNet(SampledNet):
         kept = np.linspace(n_stored - 1, 0, n_each).round().astype(int)[::-1]
         thinned = copy.copy(self)
         thinned._chains = [replace(chain, draws=chain.draws.take(kept)) for chain in self._chains]
+        if self._blend_shares is not None:
+            thinned._blend_shares = self._blend_shares[kept]
         thinned._neighbourhood = self._known_neighbourhood()
         thinned._training = None
         thinned._cases_of_rows = np.empty(0, int)

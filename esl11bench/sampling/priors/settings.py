@@ -69,6 +69,9 @@ class NetPrior:
         The weights out of the bends of single inputs, with which the net can curve each. None leaves them out.
     ridge : bool
         Whether a classifier's direct links, on a wide table, are centred on a ridge classifier instead of zero.
+    calibrated : bool
+        Whether a classifier's draws are corrected for classes that can be separated, by blending and doubt.
+        False gives the plain posterior.
     noise : GroupPrior
         The size of a regressor's noise, on the standardised target.
     noise_variation, noise_direct : GroupPrior
@@ -89,6 +92,7 @@ class NetPrior:
     steps: GroupPrior | None = GroupPrior(0.2, 1, 1)
     curves: GroupPrior | None = GroupPrior(0.3, 1, 1)
     ridge: bool = True
+    calibrated: bool = True
     noise: GroupPrior = GroupPrior(0.05, 0.2)
     noise_variation: GroupPrior = GroupPrior(0.1, 1, largest_scale=0.3)
     noise_direct: GroupPrior = GroupPrior(0.1, 1, 1)
@@ -96,7 +100,7 @@ class NetPrior:
     def __post_init__(self) -> None:
         for field in fields(self):
             part = getattr(self, field.name)
-            if field.name == "ridge" or (part is None and field.name in ("direct", "steps", "curves")):
+            if field.type is bool or (part is None and field.name in ("direct", "steps", "curves")):
                 continue
             if not isinstance(part, GroupPrior):
                 raise InputError(f"A NetPrior's {field.name} must be a GroupPrior, not {part!r}")
@@ -131,6 +135,7 @@ CLASSIC_CLASSIFIER = NetPrior(
     steps=None,
     curves=None,
     ridge=False,
+    calibrated=False,
     noise=GroupPrior(0.05, 1),
 )
 # A standardised target spans less than a logit.
