@@ -116,18 +116,19 @@ def _is_unsettled(outcome: Outcome) -> bool:
     return outcome.diagnostics["status"] == "unconverged"
 
 
-def _overshoots(chain: Chain) -> bool:
+def _overshoots(before: Chain, after: Chain) -> bool:
     """Whether it has reached a part of the posterior that is stiffer than any that its warm-up saw."""
-    is_divergent = chain.n_divergent > MOST_DIVERGENT * chain.n_iterations
-    return is_divergent or chain.n_accepted < _LEAST_ACCEPTANCE * chain.n_iterations
+    n_iterations = after.n_iterations - before.n_iterations
+    is_divergent = after.n_divergent - before.n_divergent > MOST_DIVERGENT * n_iterations
+    return is_divergent or after.n_accepted - before.n_accepted < _LEAST_ACCEPTANCE * n_iterations
 
 
-def _with_shorter_steps(chain: Chain) -> Chain:
-    """If it overshoots. Either way, its draws so far count as warm-up."""
-    tuning = chain.tuning
-    if _overshoots(chain):
+def _with_shorter_steps(before: Chain, after: Chain) -> Chain:
+    """If it overshoots. Either way, its draws in between count as warm-up."""
+    tuning = after.tuning
+    if _overshoots(before, after):
         tuning = replace(tuning, step_size=_STEP_SHRINKAGE * tuning.step_size)
-    return Chain(chain.state, tuning, chain.rng, chain.n_gradients, Draws.of([]))
+    return replace(before.moved_to(after), tuning=tuning)
 
 
 class Sampler:
@@ -162,7 +163,7 @@ class Sampler:
             if not _is_unsettled(outcome) or not self._can_afford(outcome.chains, leg_gradients, leg_seconds):
                 break
             fresh, _ = self._warm_up([chain.rng for chain in outcome.chains], n_start_epochs, n_warmup)
-            outcome = self.extend(list(map(Chain.moved_to, outcome.chains, fresh)), n_draws)
+            outcome = self._draw_leg(list(map(Chain.moved_to, outcome.chains, fresh)), n_draws)
         has_one_leg = outcome.chains[0].n_iterations == n_draws
         if has_one_leg:
             outcome = self._lengthen(outcome, self._effort.most_draws)
@@ -180,14 +181,16 @@ class Sampler:
     def _first_draws(self, chains: list[Chain]) -> Outcome:
         n_steps = chains[0].tuning.n_steps
         n_affordable = int(_FREE_WORK / (n_steps * self._gradient_work + _ITERATION_OVERHEAD))
-        n_draws = max(self._effort.first_draws, n_affordable)
-        chains = self._sample(chains, n_draws)
+        return self._draw_leg(chains, max(self._effort.first_draws, n_affordable))
+
+    def _draw_leg(self, warmed: list[Chain], n_draws: int) -> Outcome:
+        chains = self._sample(warmed, n_draws)
         for _ in range(_MOST_SHORTENINGS if self._request.step_size is None else 0):
-            if not any(map(_overshoots, chains)):
+            if not any(map(_overshoots, warmed, chains)):
                 break
-            if not self._can_afford(chains, n_draws * n_steps, 2 * n_draws * self._seconds_each):
+            if not self._can_afford(chains, n_draws * chains[0].tuning.n_steps, 2 * n_draws * self._seconds_each):
                 break
-            chains = self._sample([_with_shorter_steps(chain) for chain in chains], n_draws)
+            chains = self._sample(list(map(_with_shorter_steps, warmed, chains)), n_draws)
         return self._judge(chains)
 
     def _lengthen(self, outcome: Outcome, most_draws: int) -> Outcome:

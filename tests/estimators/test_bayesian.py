@@ -76,13 +76,15 @@ def test_a_fit_is_cut_short_if_the_time_forbids_a_later_leg(monkeypatch):
     assert short(BayesianNetClassifier, n_warmup="auto", n_draws="auto").fit(X, y).diagnostics_["cut_short"]
 
 
-def test_chains_whose_steps_turn_out_too_long_start_their_draws_again(monkeypatch):
+@pytest.mark.parametrize("n_warmup", [30, "auto"], ids=["one leg", "four legs"])
+def test_chains_whose_steps_turn_out_too_long_start_their_draws_again(monkeypatch, n_warmup):
     def overreaching(warm_up):
         return replace(warm_up.tuning, step_size=5 * warm_up.tuning.step_size)
 
     monkeypatch.setattr("esl11bench.sampling.adaptation.WarmUp.final_tuning", overreaching)
-    assert short(BayesianNetClassifier, n_draws=30).fit(X, y).diagnostics_["acceptance"] < 0.4
-    assert short(BayesianNetClassifier, n_draws="auto").fit(X, y).diagnostics_["acceptance"] > 0.5
+    monkeypatch.setattr("esl11bench.sampling.diagnostics.tolerance", lambda *_: 0)
+    assert short(n_warmup=n_warmup, n_draws=30).fit(X, y).diagnostics_["acceptance"] < 0.4
+    assert short(n_warmup=n_warmup, n_draws="auto").fit(X, y).diagnostics_["acceptance"] > 0.5
 
 
 @pytest.mark.parametrize("kind", [BayesianNetClassifier, BayesianNetRegressor])
