@@ -20,6 +20,7 @@ class Part(NamedTuple):
 
 
 PARTS = {
+    "defaults": Part(packages=("catboost",)),
     "gradients": Part(packages=("jax",)),
     "nuts": Part(packages=("jax", "numpyro")),
     "training": Part(packages=("jax", "torch", "sklearn"), programs=("c++",)),  # torch.compile calls a compiler
