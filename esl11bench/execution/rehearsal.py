@@ -26,7 +26,7 @@ def _rehearsals() -> list[Callable[[], object]]:
     y = np.arange(4) % 2
     wide = sparse.eye_array(4, 1001, format="csr")
     return [
-        lambda: BayesianNetRegressor(2, n_warmup=6, n_draws=20, random_state=0).fit(X, y).predict_interval(X),
+        lambda: BayesianNetRegressor(2, n_warmup=12, n_draws=20, random_state=0).fit(X, y).predict_interval(X),
         lambda: NeuralNetClassifier(2, batch_size=1, max_epochs=1, random_state=0).fit(X, y).predict(X),
         lambda: NeuralNetClassifier(2, max_epochs=1, random_state=0).fit(wide, y).predict(wide),
         lambda: Deskewer().fit_transform(X, y),

@@ -138,7 +138,7 @@ import models
 class Rehearsed(models.Centroids):
     def fit(self, X, y):
         before = set(sys.modules)
-        BayesianNetClassifier(2, n_warmup=1, n_draws=8).fit(X, y).predict_proba(X)
+        BayesianNetClassifier(2, n_warmup=20, n_draws=8).fit(X, y).predict_proba(X)
         assert set(sys.modules) == before, set(sys.modules) - before
         found = pkgutil.walk_packages(kernels.__path__, "esl11bench.kernels.")
         names = [module.name for module in found if module.name.split(".")[2] not in ("digits", "diffusion")]
