@@ -19,9 +19,12 @@ def machine() -> str:
 
 
 def _processor() -> str:
+    """With its generation, since a virtual machine may call several alike, such as "AMD EPYC"."""
     with suppress(OSError):
-        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
-            return found[1]
+        described = Path("/proc/cpuinfo").read_text()
+        if found := re.search(r"cpu family\s*: (\d+)\nmodel\s*: (\d+)\nmodel name\s*: (.*)", described):
+            family, model, name = found.groups()
+            return f"{name} (family {family} model {model})"
     return platform.processor() or platform.machine()
 
 

@@ -11,7 +11,7 @@ from esl11bench.report.exhibits.details import library_versions
 from esl11bench.report.text import counted, listing, number, score
 from esl11bench.results.merging import check_stored_scores, why_incomparable
 from esl11bench.results.records import Cell, Identity, Selection
-from esl11bench.results.study import StoredStudy, processor
+from esl11bench.results.study import StoredStudy, is_one_kind, processor
 from esl11bench.stats.comparison import Performance, paired_gap, unpaired_gap
 from esl11bench.stats.ranks import ALPHA
 
@@ -143,8 +143,8 @@ class _Comparison:
                 reason = "not counted, since no processor time was stored and the machine may have been busy"
                 self.note("Notes", f"{name}: {number(wall[0])} s -> {number(wall[1])} s by the clock; {reason}")
             return
-        processors = [{processor(record.machine) for record in work} for work in (old, new)]
-        if processors[0] == processors[1] and "" not in processors[0]:  # a reference cell names none
+        processors = {processor(record.machine) for record in (*old, *new)}
+        if is_one_kind(processors) and "" not in processors:  # a reference cell names none
             self.note(kind, line)
         else:
             self.note("Notes", f"{line}, on another processor, so not counted")

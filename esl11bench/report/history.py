@@ -15,7 +15,7 @@ from esl11bench.report.page import Page
 from esl11bench.report.table import Table, frame_to_csv
 from esl11bench.report.text import label, listing, number, score, score_title, sentences
 from esl11bench.results.merging import why_incomparable
-from esl11bench.results.study import NOT_RUN, OK, SKIPPED, StoredStudy, processor
+from esl11bench.results.study import NOT_RUN, OK, SKIPPED, StoredStudy, is_one_kind, processor
 
 _COLUMNS = [
     "run", "dataset", "features", "method", "status", "metric", "score", "cpu_seconds", "seconds",
@@ -67,7 +67,7 @@ class History:
                 if reason := why_incomparable(self.runs[earlier], self.runs[later], dataset):
                     notes.append(f"From {earlier} to {later}, {reason}, so those scores are not like for like.")
         processors = sorted({processor(machine) for machine in self.frame["machine"] if machine})
-        if len(processors) > 1:
+        if not is_one_kind(processors):
             notes.append(f"Times come from different processors, so they are not comparable: {listing(processors)}.")
         if self._time_column == "seconds":
             notes.append("Some runs stored no processor time, so times are by the clock, which a busy machine slows.")

@@ -1,7 +1,8 @@
 """A manifest with the records that it names. Reading them runs no stored code: they hold only JSON and arrays."""
 
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -257,6 +258,14 @@ class StoredStudy:
 
 def processor(machine: str) -> str:
     return machine.partition(", host ")[0]
+
+
+def is_one_kind(processors: Collection[str]) -> bool:
+    """A record that names no generation, as those of release 0.1.0 do not, matches any."""
+    generation = re.compile(r" \(family \d+ model \d+\)")
+    names = {generation.sub("", described) for described in processors}
+    generations = {found for described in processors for found in generation.findall(described)}
+    return len(names) <= 1 and len(generations) <= 1
 
 
 def _is_consistent(manifest: Manifest) -> bool:

@@ -253,6 +253,10 @@ def with_version(version):
     return study
 
 
+ZEN_3 = "AMD EPYC (family 25 model 1), 2 cores, host a"
+ZEN_4 = "AMD EPYC (family 25 model 17), 2 cores, host b"
+
+
 @pytest.mark.parametrize(
     ("old", "new", "is_regression", "phrase"),
     [
@@ -267,6 +271,9 @@ def with_version(version):
         (pair(), pair(cpu_seconds=3), True, "Slower:"),
         (pair(), pair(fit_seconds=3), False, "2 cells compared. No regression"),
         (pair(), pair(cpu_seconds=3, machine="other, host b"), False, "another processor"),
+        (pair(machine=ZEN_3), pair(cpu_seconds=3, machine=ZEN_4), False, "another processor"),
+        (pair(machine=ZEN_4), pair(cpu_seconds=3, machine=ZEN_4), True, "Slower:"),
+        (pair(machine="AMD EPYC, 2 cores, host a"), pair(cpu_seconds=3, machine=ZEN_4), True, "Slower:"),
         (pair(cpu_seconds=None), pair(cpu_seconds=3), True, "Slower:"),
         (pair(cpu_seconds=None), pair(fit_seconds=3), False, "may have been busy"),
         (pair(cpu_seconds=None), pair(cpu_seconds=None, fit_seconds=3), False, "may have been busy"),
