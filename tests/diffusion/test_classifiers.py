@@ -96,6 +96,14 @@ def test_screening_does_not_flatter_the_held_out_errors():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_fold_whose_training_rows_are_all_the_same_is_passed_over(form):
+    X = np.zeros((12, 3))
+    X[0] = 2
+    model = NealZhangClassifier(n_folds=2, n_draws=12, random_state=0).fit(form(X), np.arange(12) % 2)
+    assert model.predict_proba(form(X))[1, 0] == pytest.approx(0.5, abs=0.25)
+
+
 def test_compare_runs_it_with_groups_and_a_rare_class():
     X, y = make_blobs([100, 30, 8], 4, cluster_std=2.0, random_state=0)
     results = compare(

@@ -35,6 +35,10 @@ def _count_folds(n_rows: int) -> int:
     return min(max(math.ceil(2000 / n_rows), 5), 20)
 
 
+def _rows_differ(X: Matrix) -> bool:
+    return bool((X.max(axis=0) != X.min(axis=0)).sum())
+
+
 class NealZhangClassifier(ProbabilisticClassifier, Estimator):
     """Pools Bayesian nets and Dirichlet diffusion trees, each on screened features and on principal components.
 
@@ -141,6 +145,7 @@ class NealZhangClassifier(ProbabilisticClassifier, Estimator):
         folds = tuning_folds(
             codes, groups, inner_splits, stratified=True, n_folds=n_folds, enough_rows=_ENOUGH_ROWS, seed=seed
         )
+        folds = [(train, held) for train, held in folds if _rows_differ(X[train])]  # others have no components
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self._pool = self._weigh(X, codes, folds, self._recipe(n_screened, seed, is_final=False))
         self.weights_ = dict(self._pool.weights)
