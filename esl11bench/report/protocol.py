@@ -52,6 +52,11 @@ def _reference_times_text(study: StoredStudy) -> str:
     reference = study.manifest.reference
     if reference is None or not study.reference_cells:
         return ""
+    if not study.run_cells and " and " in reference.processor:
+        return (
+            f"They were measured on {reference.processor}, and put on one scale by a short calibration fit, "
+            "so they are a rough guide."
+        )
     if not study.run_cells:
         return f"They were measured on {reference.processor}."
     if reference.time_scale is None:

@@ -115,6 +115,13 @@ def test_a_timed_out_cell_is_shown_as_such(reference, tmp_path):
     assert results.ranks["method"].tolist() == ["logistic", "random-forest"]
 
 
+def test_times_from_two_processors_are_said_to_be_scaled(reference, tmp_path):
+    reference.merge(made_up("logistic", SETS, processor="Another", calibration=0.4))
+    reference.write("tabular", tmp_path / "reference")
+    run_study("tabular", datasets=SETS, data_dir=tmp_path, out=tmp_path / "mixed", verbose=False)
+    assert "put on one scale" in (tmp_path / "mixed" / "report.html").read_text()
+
+
 def test_only_the_users_estimator_is_fitted(reference, data_dir):
     options = {"datasets": SETS, "settings": {"protocol": {"splits": 2}}}
     with pytest.raises(InputError, match="name of the built-in logistic"):

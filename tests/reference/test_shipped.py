@@ -6,6 +6,7 @@ When one of these fails, rewrite the method's cells: `python -m benchmarks.refer
 import pytest
 
 from esl11bench import load_dataset, run_study
+from esl11bench.data.catalogue import SUITE_SETS
 from esl11bench.data.suites import SUITES, suite_names
 from esl11bench.evaluation.cell import perform
 from esl11bench.reference.dividing import builtin_method, read_preset, suite_task
@@ -14,7 +15,6 @@ from esl11bench.stats.metrics import METRICS
 from esl11bench.study.plan import make_plan
 
 SHIPPED = {suite: Shipped.read(suite) for suite in SUITES}
-WITH_SCORES = [suite for suite in SUITES if SHIPPED[suite].cells]
 CHEAPEST = {"tabular": "blood-transfusion-service-center", "wide": "lung_small", "uci-regression": "yacht"}
 QUICK = {
     "tabular": ["catboost", "boosted-trees", "logistic", "svm", "nearest-neighbours", "deep-ensemble", "bayesian-net"],
@@ -43,8 +43,6 @@ def test_a_refitted_cell_agrees(data_dir, suite, name, method):
     if method.startswith("catboost"):
         pytest.importorskip("catboost")
     shipped, preset = SHIPPED[suite], read_preset(suite)
-    if not any(identity[:3] == (name, "all", method) for identity in shipped.cells):
-        name = min((i.dataset for i in shipped.cells if i.method == method), key=suite_names(suite).index)
     plan = make_plan(preset, [load_dataset(name, data_dir)], [builtin_method(method, preset, suite_task(suite))])
     info, task = plan.manifest.datasets[name], plan.jobs[0].task
     assert info.split_digests == shipped.about.datasets[name].split_digests
@@ -55,10 +53,13 @@ def test_a_refitted_cell_agrees(data_dir, suite, name, method):
     assert METRICS[preset.metric](predictions) == pytest.approx(expected, rel=0.05 if is_net else 0.001)
 
 
-@pytest.mark.parametrize("suite", sorted({*CHEAPEST, *WITH_SCORES}))
-def test_a_suite_is_ranked_from_the_reference_alone_with_no_data(suite, tmp_path):
+@pytest.mark.parametrize("suite", SUITES)
+def test_every_method_is_ranked_from_the_reference_alone_with_no_data(suite, tmp_path):
     scores = run_study(suite, data_dir=tmp_path, verbose=False).scores
     assert set(scores["source"]) == {"reference"}
-    assert set(scores["dataset"]) == set(suite_names(suite))
+    assert set(scores["method"]) == set(read_preset(suite).methods)
+    n_splits = {name: SUITE_SETS[name].splits for name in suite_names(suite)}
+    for method, rows in scores.groupby("method"):
+        assert rows["dataset"].value_counts().to_dict() == n_splits, method
     finished = scores[scores["status"] == "ok"]
     assert (finished[read_preset(suite).metric] >= 0).all() and (finished["cpu_seconds"] > 0).all()
