@@ -208,7 +208,7 @@ class NeuralNetClassifier(NetClassifier, TrainedNet):
         self.label_smoothing = label_smoothing
 
     def _encode(self, y: np.ndarray) -> np.ndarray:
-        targets = (1 - self.label_smoothing) * super()._encode(y)
+        targets = (1.0 - self.label_smoothing) * super()._encode(y)
         n_classes = len(self.classes_)
         targets[:, :n_classes] += self.label_smoothing / n_classes  # a given network may have outputs to spare
         return targets
