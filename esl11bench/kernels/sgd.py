@@ -14,7 +14,19 @@ from esl11bench.kernels.net.sparse import NOT_SPARSE, Compressed, compress
 from esl11bench.kernels.net.tables import N_IN, Tables, check_loss
 from esl11bench.kernels.simd.matrices import fill, padded, transpose
 from esl11bench.kernels.simd.pointers import Pointer, address, flush_denormals, restore_denormals
-from esl11bench.kernels.simd.vectors import Vector, fma, load, load_until, prefetch, splat, square_root, store
+from esl11bench.kernels.simd.vectors import (
+    Vector,
+    absolute,
+    fma,
+    if_less,
+    load,
+    load_until,
+    prefetch,
+    splat,
+    square_root,
+    store,
+    total,
+)
 
 SQUARE_MEMORY = 0.999  # Adam's beta 2
 ADAM_FLOOR = 1e-8
@@ -96,6 +108,15 @@ def update(state: Descent, rate: float, batch_size: int, n_updates: int) -> None
         store(means, i, mean)
         store(squares, i, square)
         store(g, i, 0.0)
+
+
+@kernel
+def is_bounded(parameters: np.ndarray, limit: float) -> bool:
+    """Whether all are smaller than the limit, and so none is NaN."""
+    n_beyond = splat(0.0)
+    for i in range(0, len(parameters), LANES):
+        n_beyond += if_less(absolute(load(address(parameters), i)), limit, 0.0, 1.0)
+    return total(n_beyond) == 0
 
 
 @helper

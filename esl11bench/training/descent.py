@@ -10,7 +10,7 @@ import numpy as np
 
 from esl11bench.errors import DivergenceError
 from esl11bench.kernels.net.frame import aligned_zeros, whole_lines
-from esl11bench.kernels.sgd import Descent, make_rows
+from esl11bench.kernels.sgd import Descent, is_bounded, make_rows
 from esl11bench.plain import stored
 from esl11bench.training.distortion import Distortion
 from esl11bench.training.jobs import Tick
@@ -119,7 +119,7 @@ class Descender:
                     in_turn = np.arange(len(cases), dtype=np.int32)
                     loss += take_steps(state, some_rates, self.n_updates, in_turn, distorted)
                 self.n_updates += len(some_rates)
-                if not (math.isfinite(loss) and np.abs(state.parameters).max() < runaway):
+                if not (math.isfinite(loss) and is_bounded(state.parameters, runaway)):
                     raise DivergenceError(
                         f"Training diverged in epoch {self.n_epochs + 1}. "
                         f"Use a learning_rate below {settings.learning_rate:g}."

@@ -24,6 +24,7 @@ _ROOTS = (1 / 2, 1 / 3)
 _SKEWED = 1.0
 _FAR_OFFSET = 10
 _CHUNK = 1 << 21
+_CACHED_CHUNK = 1 << 16
 _LARGEST = np.finfo(float).max
 
 
@@ -50,8 +51,8 @@ def _dense(X: Matrix) -> np.ndarray:
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
-def _dense_chunks(X: Matrix) -> Iterator[tuple[slice, np.ndarray]]:
-    step = max(1, _CHUNK // X.shape[1])
+def _dense_chunks(X: Matrix, n_values: int = _CHUNK) -> Iterator[tuple[slice, np.ndarray]]:
+    step = max(1, n_values // X.shape[1])
     for first in range(0, X.shape[0], step):
         rows = slice(first, first + step)
         yield rows, np.asarray(_dense(X[rows]), np.float64, order="C")
@@ -78,8 +79,10 @@ def _root(values: np.ndarray, power: np.ndarray | float) -> np.ndarray:
     return values if np.all(power == 1) else np.sign(values) * np.abs(values) ** power
 
 
-def _moments(X: Matrix, size: np.ndarray, power: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Mean, standard deviation and skewness of (X / size) ** power."""
+def _moments(
+    X: Matrix, size: np.ndarray, power: float, *, with_skewness: bool = True
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Mean, standard deviation and skewness of (X / size) ** power. The last is zero if it is not wanted."""
 
     def reshaped(values: np.ndarray, columns: Selection) -> np.ndarray:
         return _root(values / size[columns], power)
@@ -94,6 +97,8 @@ def _moments(X: Matrix, size: np.ndarray, power: float) -> tuple[np.ndarray, np.
         return gaps * gaps * gaps
 
     deviation = np.sqrt(_column_means(X, squared_gaps))
+    if not with_skewness:
+        return mean, deviation, np.zeros(len(mean))
     skewness = _column_means(X, cubed_gaps) / np.maximum(deviation, 1e-30) ** 3
     return mean, deviation, skewness
 
@@ -122,7 +127,7 @@ class Scaler:
 
     def _scale_dense(self, X: Matrix) -> Inputs:
         scaled = np.empty(X.shape, np.float32)
-        for rows, chunk in _dense_chunks(X):
+        for rows, chunk in _dense_chunks(X, _CACHED_CHUNK):
             values = self._reshaped(chunk, slice(None))
             values -= self.centre
             values *= self.gain
@@ -169,7 +174,7 @@ def _column_scaler(X: Matrix, *, take_roots: bool, spare_rare: bool) -> Scaler:
     varies = high / 2 - low / 2 > 2 * np.finfo(float).eps * size
     size[size == 0] = 1
     power = np.ones(n_columns)
-    centre, spread, skewness = _moments(X, size, 1)
+    centre, spread, skewness = _moments(X, size, 1, with_skewness=take_roots)
     if take_roots:
         for root in _ROOTS:
             wanted = (skewness > _SKEWED) & (low >= 0) & varies

@@ -15,7 +15,7 @@ from esl11bench import InputError
 from esl11bench.kernels.net import frame
 from esl11bench.kernels.net import tables as t
 from esl11bench.kernels.net.batch import batch_workspace, run_batch
-from esl11bench.kernels.sgd import Descent, make_rows
+from esl11bench.kernels.sgd import Descent, is_bounded, make_rows
 from esl11bench.network import AveragePool, Dense, LocallyConnected, MaxPool, Network, SharedWeight, lecun_net, lenet5
 from esl11bench.network.layers import output_shape
 from esl11bench.network.layout import lay_out
@@ -166,6 +166,22 @@ def test_the_student_loss_matches_scipys_density(n_outputs, n_direct, noise):
 def test_a_net_too_large_for_the_cache_matches_the_twin():
     network = Network(500, [Dense(1003), Dense(523), Dense(3)])
     assert_all_paths_match_the_twin(*random_problem(network, 150, t.MULTINOMIAL))
+
+
+@pytest.mark.parametrize(("sizes", "n_cases"), [((192, 192, 193), 64), ((337, 198, 1409), 79), ((673, 320, 197), 300)])
+def test_wide_layers_match_the_twin_at_the_edges_of_their_blocks(sizes, n_cases):
+    network = Network(sizes[0], [*map(Dense, sizes[1:]), Dense(2)])
+    problem, parameters = random_problem(network, n_cases, t.MULTINOMIAL, n_direct=2)
+    assert all(map(frame.is_wide, problem.layout.tables.layers[:2]))
+    assert_all_paths_match_the_twin(problem, parameters)
+
+
+@pytest.mark.parametrize(("value", "expected"), [(-9.9, True), (-10.1, False), (np.inf, False), (np.nan, False)])
+@pytest.mark.parametrize("place", [0, 21, 47])
+def test_a_runaway_weight_is_found_wherever_it_is(place, value, expected):
+    parameters = np.ones(48, np.float32)
+    parameters[place] = value
+    assert is_bounded(parameters, 10.0) == expected
 
 
 def test_lenet5_matches_the_twin():

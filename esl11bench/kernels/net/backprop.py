@@ -45,7 +45,7 @@ def block_forward(frame: Frame, parameters: Pointer, inputs: Pointer, n_cases: i
         if is_pool(layer):
             pool_forward(out, x, layer, frame.index, width, stride)
         elif depth > 0 or not sparse:
-            weighted_forward(out, x, parameters, layer, frame.index, width, stride)
+            weighted_forward(out, x, parameters, frame.panels, layer, frame.index, width, stride)
         first, count = activated_units(layer)
         at = first * stride
         activation_forward(frame.units + at, frame.slopes + at, layer[ACTIVATION], count, width, stride)
@@ -88,7 +88,7 @@ def block_backward(
         if not is_pool(layer):
             add_bias_gradient(gradient, delta, layer, width, stride)
             if depth > 0 or not sparse:
-                add_weight_gradient(gradient, x, delta, frame.scratch, layer, frame.index, width, stride)
+                add_weight_gradient(gradient, x, delta, frame.scratch, frame.panels, layer, frame.index, width, stride)
         if depth == 0:
             break
 
@@ -100,5 +100,5 @@ def block_backward(
         if is_pool(layer):
             pool_backward(x_delta, delta, x, frame.units + layer[OUT_AT] * stride, layer, frame.index, width, stride)
         else:
-            weighted_backward(x_delta, delta, parameters, layer, frame.index, width, stride)
+            weighted_backward(x_delta, delta, parameters, frame.panels, layer, frame.index, width, stride)
     return loss

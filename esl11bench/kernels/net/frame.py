@@ -15,12 +15,15 @@ from esl11bench.kernels.net.tables import (
     N_IN,
     N_NOISE_PARAMETERS,
     N_OUT,
+    PATCH,
     Tables,
     check_kinds,
 )
+from esl11bench.kernels.simd.packed import PACKING_FLOATS
 from esl11bench.kernels.simd.pointers import Pointer, address
 
 _CACHE_FLOATS = 160_000  # a block's units should fit the second-level cache
+_WIDE = 192  # a dense layer with as many inputs and units gains by packing
 _HEAVY = 1_000_000  # so many weights are fetched from memory for each block, so its units may take as much room
 
 
@@ -43,6 +46,11 @@ def row_stride(width: int) -> int:
     return (n_lines | 1) * LINE
 
 
+@helper
+def is_wide(layer: Pointer) -> bool:
+    return layer[KIND] == DENSE and layer[PATCH] >= _WIDE and layer[N_OUT] >= _WIDE
+
+
 def block_size(tables: Tables, n_cases: int, n_inputs: int) -> int:
     """How many cases pass through the network together."""
     room = tables.n_parameters if tables.n_parameters > _HEAVY else _CACHE_FLOATS
@@ -59,6 +67,7 @@ class Workspace(NamedTuple):
     deltas: np.ndarray
     slopes: np.ndarray
     scratch: np.ndarray
+    panels: np.ndarray  # for the products of wide layers
     noise: np.ndarray  # the loss's own parameters
     block: int
     stride: int
@@ -72,6 +81,7 @@ def allocate_workspace(tables: Tables, block: int, stride: int, n_scratch: int) 
         deltas=aligned_zeros(size),
         slopes=aligned_zeros(size),
         scratch=aligned_zeros(int(n_scratch)),
+        panels=aligned_zeros(PACKING_FLOATS if any(map(is_wide, tables.layers)) else 0),
         noise=aligned_zeros(N_NOISE_PARAMETERS),
         block=int(block),
         stride=int(stride),
@@ -101,6 +111,7 @@ class Frame(NamedTuple):
     deltas: Pointer
     slopes: Pointer
     scratch: Pointer
+    panels: Pointer
     noise: Pointer
     stride: int
 
@@ -111,6 +122,6 @@ def open_frame(tables: Tables, work: Workspace) -> Frame:
     n_layers = len(tables.layers)
     return Frame(
         layers, layers + (n_layers - 1) * N_COLUMNS, n_layers, address(tables.patches), address(tables.pad_values),
-        address(work.units), address(work.deltas), address(work.slopes), address(work.scratch),
+        address(work.units), address(work.deltas), address(work.slopes), address(work.scratch), address(work.panels),
         address(work.noise), work.stride,
     )  # fmt: skip

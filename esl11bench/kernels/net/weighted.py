@@ -2,7 +2,7 @@
 
 from esl11bench.kernels.jit.compiler import helper
 from esl11bench.kernels.jit.processor import LANES
-from esl11bench.kernels.net.frame import row_stride
+from esl11bench.kernels.net.frame import is_wide, row_stride
 from esl11bench.kernels.net.tables import (
     BIAS_PER_UNIT,
     BIASES_AT,
@@ -18,17 +18,24 @@ from esl11bench.kernels.net.tables import (
     WEIGHTS_AT,
 )
 from esl11bench.kernels.simd.matrices import ADD, add_dots, multiply, padded, transpose
+from esl11bench.kernels.simd.packed import multiply_packed
 from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.vectors import load, splat, total
 
 
 @helper
 def weighted_forward(
-    out: Pointer, x: Pointer, parameters: Pointer, layer: Pointer, index: Pointer, width: int, stride: int
-) -> None:
+    out: Pointer, x: Pointer, parameters: Pointer, panels: Pointer,
+    layer: Pointer, index: Pointer, width: int, stride: int,
+) -> None:  # fmt: skip
     positions = layer[POSITIONS]
     maps = layer[MAPS]
     patch = layer[PATCH]
+    if is_wide(layer):
+        weights = parameters + layer[WEIGHTS_AT]
+        biases = parameters + layer[BIASES_AT]
+        multiply_packed(maps, width, patch, out, stride, weights, 1, maps, x, stride, biases, 1, index, panels)
+        return
     if layer[BIAS_PER_UNIT]:
         bias_by_position, bias_by_map = 1, positions
     else:
@@ -45,13 +52,18 @@ def weighted_forward(
 
 @helper
 def weighted_backward(
-    x_delta: Pointer, delta: Pointer, parameters: Pointer, layer: Pointer, index: Pointer, width: int, stride: int
-) -> None:
+    x_delta: Pointer, delta: Pointer, parameters: Pointer, panels: Pointer,
+    layer: Pointer, index: Pointer, width: int, stride: int,
+) -> None:  # fmt: skip
     """Patches overlap, so this adds to x_delta; a dense layer overwrites it, and keeps a zero after it."""
     positions = layer[POSITIONS]
     maps = layer[MAPS]
     patch = layer[PATCH]
     zero = x_delta + patch * stride
+    if is_wide(layer):
+        weights = parameters + layer[WEIGHTS_AT]
+        multiply_packed(patch, width, maps, x_delta, stride, weights, maps, 1, delta, stride, zero, 0, index, panels)
+        return
     for p in range(positions):
         multiply(
             patch, width, maps,
@@ -75,7 +87,7 @@ def add_bias_gradient(gradient: Pointer, delta: Pointer, layer: Pointer, width: 
 
 @helper
 def add_weight_gradient(
-    gradient: Pointer, x: Pointer, delta: Pointer, scratch: Pointer,
+    gradient: Pointer, x: Pointer, delta: Pointer, scratch: Pointer, panels: Pointer,
     layer: Pointer, index: Pointer, width: int, stride: int,
 ) -> None:  # fmt: skip
     positions = layer[POSITIONS]
@@ -88,7 +100,10 @@ def add_weight_gradient(
     if layer[KIND] == DENSE and patch >= LANES and maps > 8 and wastes_less:
         step = row_stride(maps)
         transpose(maps, width, scratch, step, delta, index, stride)
-        multiply(patch, maps, width, out, index, maps, x, stride, 1, scratch, index, step, out, ADD)
+        if is_wide(layer):
+            multiply_packed(patch, maps, width, out, maps, x, stride, 1, scratch, step, out, ADD, index, panels)
+        else:
+            multiply(patch, maps, width, out, index, maps, x, stride, 1, scratch, index, step, out, ADD)
         return
     together = 1 if layer[KIND] == LOCAL else positions
     for p in range(0, positions, together):

@@ -77,10 +77,11 @@ def store(builder: Builder, address: Value, value: Value, mask: Value | None = N
         call(builder, f"masked.store.v{LANES}f32.p0", ir.VoidType(), [value, address, INT32(4), mask])
 
 
-def prefetch(builder: Builder, pointer: Value) -> None:
-    to_read, into_every_cache, as_data = INT32(0), INT32(3), INT32(1)
+def prefetch(builder: Builder, pointer: Value, level: int = 1) -> None:
+    """Into the cache of that level."""
+    to_read, locality, as_data = INT32(0), INT32(4 - level), INT32(1)
     address = builder.bitcast(pointer, cgutils.voidptr_t)
-    call(builder, "prefetch.p0", ir.VoidType(), [address, to_read, into_every_cache, as_data])
+    call(builder, "prefetch.p0", ir.VoidType(), [address, to_read, locality, as_data])
 
 
 def advance(builder: Builder, pointer: Value, count: Value | int, step: Value | None = None) -> Value:

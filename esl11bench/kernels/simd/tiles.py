@@ -23,7 +23,7 @@ if not HAS_32_REGISTERS:
 _MOST_VECTORS = max(vectors for _, vectors in _SHAPES)
 _DEEP = 48  # a shallower product's operands stay in the cache
 _int = types.int64
-_LINE = 16  # floats in a cache line
+LINE = 16  # floats in a cache line
 
 
 def _for_each_case(builder: Builder, selector: Value, values: list[int]) -> Iterator[int]:
@@ -39,7 +39,7 @@ def _for_each_case(builder: Builder, selector: Value, values: list[int]) -> Iter
     builder.position_at_end(after)
 
 
-def _add_product(builder: Builder, accumulator: Value, x: Value, y: Value) -> None:
+def add_product(builder: Builder, accumulator: Value, x: Value, y: Value) -> None:
     builder.store(emit.fma(builder, x, y, builder.load(accumulator)), accumulator)
 
 
@@ -74,14 +74,16 @@ class _Product(NamedTuple):
         return advance(builder, self.c, look_up(builder, self.c_index, row), self.c_step)
 
 
-def _begin_sums(builder: Builder, product: _Product, sums: list[list[Value]], outputs: list[list[Value]]) -> None:
-    with builder.if_else(builder.icmp_signed("<", product.start_step, INT64(0))) as (adding, starting):
+def begin_sums(
+    builder: Builder, start: Value, start_step: Value, sums: list[list[Value]], outputs: list[list[Value]]
+) -> None:
+    with builder.if_else(builder.icmp_signed("<", start_step, INT64(0))) as (adding, starting):
         with adding:
             for accumulator, output in zip(chain(*sums), chain(*outputs), strict=True):
                 builder.store(emit.load(builder, output), accumulator)
         with starting:
             for i, row_sums in enumerate(sums):
-                first = emit.splat(builder, builder.load(advance(builder, product.start, i, product.start_step)))
+                first = emit.splat(builder, builder.load(advance(builder, start, i, start_step)))
                 for accumulator in row_sums:
                     builder.store(first, accumulator)
 
@@ -106,12 +108,12 @@ def _add_products(
         b_values = [emit.load(builder, advance(builder, b_row, v * LANES), mask) for v, mask in enumerate(masks)]
         a_column = [advance(builder, row, step, product.a_depth) for row in a_rows]
         if prefetching:  # both are walked with strides that the hardware won't follow
-            emit.prefetch(builder, advance(builder, a_column[0], _LINE))
+            emit.prefetch(builder, advance(builder, a_column[0], LINE))
             emit.prefetch(builder, advance(builder, b_row, n_vectors * LANES))
         for a_value, row_sums in zip(a_column, sums, strict=True):
             factor = emit.splat(builder, builder.load(a_value))
             for accumulator, b_value in zip(row_sums, b_values, strict=True):
-                _add_product(builder, accumulator, factor, b_value)
+                add_product(builder, accumulator, factor, b_value)
 
 
 def _product_run(builder: Builder, product: _Product, n_rows: int, n_vectors: int) -> None:
@@ -123,7 +125,7 @@ def _product_run(builder: Builder, product: _Product, n_rows: int, n_vectors: in
         column = builder.mul(tile, INT64(n_vectors * LANES))
         starts = [advance(builder, c_row, column) for c_row in c_rows]
         outputs = [[advance(builder, start, v * LANES) for v in range(n_vectors)] for start in starts]
-        _begin_sums(builder, product, sums, outputs)
+        begin_sums(builder, product.start, product.start_step, sums, outputs)
         b_strip = advance(builder, product.b, column)
         if n_rows > 2 and n_vectors == WIDEST:
             with builder.if_else(builder.icmp_signed(">=", product.depth, INT64(_DEEP))) as (deep, shallow):
@@ -226,7 +228,7 @@ def dot_tile(builder: Builder, *operands: Value) -> None:
                 for k, row in enumerate(x_rows):
                     inputs = emit.load(builder, advance(builder, row, case))
                     for m in range(n_columns):
-                        _add_product(builder, sums[k * n_columns + m], inputs, deltas[m])
+                        add_product(builder, sums[k * n_columns + m], inputs, deltas[m])
         totals = _totals(builder, [builder.load(accumulator) for accumulator in sums])
         for k in range(DOT_ROWS):
             with builder.if_then(builder.icmp_signed("<", INT64(k), rows), likely=True):
