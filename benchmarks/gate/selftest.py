@@ -49,8 +49,8 @@ PLANTS = [
     ),
     Plant(
         "The step size is never adapted",
-        "sampling/adaptation.py",
-        "if self.adapts_step_size:",
+        "kernels/hmc/iteration.py",
+        "if adaptation.adapts_step_size:",
         "if False:",
         Verdict.SLOWER,
         "Efficiency.track_",

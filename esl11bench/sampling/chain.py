@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from esl11bench.aliases import Selection
+from esl11bench.kernels.hmc.iteration import Trace
 from esl11bench.plain import stored
-from esl11bench.sampling.moves import Transition
+from esl11bench.sampling.moves import Transition, new_trace
 from esl11bench.sampling.state import NoiseDraws, State, Tuning
 from esl11bench.training.jobs import Tick
 
@@ -60,36 +61,42 @@ class Chain:
 
     def extended(self, transition: Transition, n_iterations: int, most_draws: int, tick: Tick) -> "Chain":
         """A copy that has sampled on. Whenever `most_draws` would be passed, every other draw is let go."""
+        iterations = range(self.n_iterations, self.n_iterations + n_iterations)
+        thinning = self.thinning
+        earlier = self.draws
+        while len(earlier.log_likelihood) + _n_multiples(iterations, thinning) > most_draws:
+            earlier = Draws(*(values[1::2] for values in earlier))
+            thinning *= 2
+
+        # The new draws go straight to their place, since the parameters are large.
+        n_earlier = len(earlier.log_likelihood)
+        n_draws = n_earlier + _n_multiples(iterations, thinning)
         state, tuning, rng = copy.deepcopy((self.state, self.tuning, self.rng))
-        chain = replace(self, state=state, tuning=tuning, rng=rng)
-        posterior = transition.posterior
-        posterior.adopt_noise(chain.state)
-        already_counted = posterior.n_gradients
-        # The parameters, which are large, go straight to their place. Until the end, a row has None for them.
-        n_places = max(self.n_draws, min(most_draws, self.n_draws + n_iterations))
-        parameters = np.empty((n_places, len(state.particle.position)), np.float32)
-        if self.n_draws:
-            parameters[: self.n_draws] = self.draws.parameters
-        rows: list[tuple[object, ...]] = [(None, *row) for row in zip(*self.draws[1:], strict=True)]
-        for _ in range(n_iterations):
-            trajectory = transition.follow_trajectory(chain.state, chain.tuning, chain.rng, tick)
-            chain.state = state = transition.move_scales(chain.state, chain.tuning, chain.rng)
-            chain.n_iterations += 1
-            chain.n_accepted += trajectory.accepted
-            chain.n_divergent += trajectory.divergent
-            if chain.n_iterations % chain.thinning == 0 and len(rows) >= most_draws:
-                parameters[: len(rows) // 2] = parameters[1 : len(rows) : 2]
-                rows = rows[1::2]
-                chain.thinning *= 2
-            if chain.n_iterations % chain.thinning == 0:
-                scales = state.precisions[: posterior.prior.n_groups].copy(), *state.noise
-                statistics = trajectory.acceptance, trajectory.divergent, trajectory.n_steps
-                parameters[len(rows)] = state.particle.position
-                rows.append((None, *scales, posterior.log_likelihood(state), *statistics))
-            tick(1)
-        chain.draws = Draws.of(rows)._replace(parameters=parameters[: len(rows)])
-        chain.n_gradients += posterior.n_gradients - already_counted
-        return chain
+        trace = new_trace(n_draws, len(state.particle.position), transition.posterior.prior.n_groups, thinning)
+        _, *arrays = trace
+        places = Trace(thinning, *(values[n_earlier:] for values in arrays))
+        tally = transition.run(state, tuning, rng, iterations, places, tick)
+        statistics = [trace.statistics[name].copy() for name in Draws._fields[2:]]
+        draws = Draws(trace.parameters, trace.group_precisions, *statistics)
+        if n_earlier:
+            for values, earlier_values in zip(draws, earlier, strict=True):
+                values[:n_earlier] = earlier_values
+        return Chain(
+            state,
+            tuning,
+            rng,
+            n_gradients=self.n_gradients + tally.n_gradients,
+            draws=draws,
+            thinning=thinning,
+            n_iterations=iterations.stop,
+            n_accepted=self.n_accepted + tally.n_accepted,
+            n_divergent=self.n_divergent + tally.n_divergent,
+        )
+
+
+def _n_multiples(iterations: range, thinning: int) -> int:
+    """How many of the iterations are kept."""
+    return iterations.stop // thinning - iterations.start // thinning
 
 
 def pooled_noise(chains: list[Chain], which: Selection = slice(None)) -> NoiseDraws:

@@ -10,14 +10,13 @@ import math
 import numpy as np
 
 from esl11bench.kernels.hmc.leapfrog import Metric, diagonal_metric
-from esl11bench.kernels.hmc.metric import FEEDS_NOISE, Geometry, adapt_factors, fill_metric
+from esl11bench.kernels.hmc.metric import FEEDS_NOISE, Geometry
 from esl11bench.kernels.net.frame import aligned_zeros
 from esl11bench.network import Dense
 from esl11bench.network.layout import Layout
 from esl11bench.network.network import count
 from esl11bench.sampling.posterior import Model
 from esl11bench.sampling.priors.grouping import NOISE_DIRECT, NOISE_WEIGHTS, biases_name, weights_name
-from esl11bench.sampling.state import State
 from esl11bench.training.objective import Problem
 
 
@@ -25,32 +24,22 @@ class Curvature:
     """It is only read, so threads may share it."""
 
     def __init__(self, model: Model, problem: Problem) -> None:
-        self._likelihood = model.likelihood
-        self._geometry = _geometry(model, problem)
+        self.geometry = _geometry(model, problem)
         self._n_units = model.layout.spans[0].weight_shape[-1]
 
     def new_metric(self) -> Metric:
-        size = len(self._geometry.input_squares)
+        size = len(self.geometry.input_squares)
         metric = diagonal_metric(aligned_zeros(size), aligned_zeros(size))
-        n_rows = len(self._geometry.gram)
+        n_rows = len(self.geometry.gram)
         if not n_rows:
             return metric
-        changes = np.flatnonzero(np.diff(self._geometry.group_labels[: self._n_units])) + 1
+        changes = np.flatnonzero(np.diff(self.geometry.group_labels[: self._n_units])) + 1
         return metric._replace(
             mixers=np.zeros((len(changes) + 1, n_rows, n_rows), np.float32),
             unit_bounds=np.array([0, *changes, self._n_units], np.int64),
             rows=np.arange(n_rows, dtype=np.int32),
             scratch=aligned_zeros(2 * n_rows * self._n_units + 1),
         )
-
-    def fill(self, metric: Metric, state: State, factors: np.ndarray, step_size: float) -> None:
-        output_curvature = self._likelihood.curvature(state.noise)
-        fill_metric(metric, self._geometry, state.precisions, output_curvature, factors, step_size)
-
-    def adapt(self, factors: np.ndarray, state: State, gain: float) -> None:
-        output_curvature = self._likelihood.curvature(state.noise)
-        gradient = self._likelihood.loss_scale(state.noise) * state.particle.gradient
-        adapt_factors(factors, gain, self._geometry, state.precisions, output_curvature, gradient)
 
 
 def _geometry(model: Model, problem: Problem) -> Geometry:

@@ -1,35 +1,27 @@
-"""How targets depend on a network's outputs. The sampler knows of a task only through these."""
+"""How targets depend on a network's outputs. What the moves need of each is in `kernels.hmc.likelihood`."""
 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
 
-from esl11bench.kernels.hmc.noise import LARGEST_LOG_SCALE, Errors, NoisePrior, draw_noise, log_peak
-from esl11bench.kernels.hmc.precisions import gamma_given
+from esl11bench.kernels.hmc.noise import LARGEST_LOG_SCALE, NoisePrior
 from esl11bench.kernels.net import tables
 from esl11bench.plain import stored
 from esl11bench.sampling.mixture import Mixture
 from esl11bench.sampling.priors.settings import GroupPrior
-from esl11bench.sampling.state import Noise, NoiseDraws, State
+from esl11bench.sampling.state import NoiseDraws
 
 FREEDOM_RANGE = 4.0, 64.0  # its log is uniform a priori. With heavier tails, a net fits some rows and gives up the rest
+_GAUSSIAN_FREEDOM = math.inf, math.inf
 _TYPICAL_LOG_LOSS = 2.0  # stands in for that of a continuous target, which depends on its unit
 
 
-class Fit(Protocol):
-    """What a likelihood may ask of the training cases."""
-
-    targets: np.ndarray  # (case, output)
-    case_weights: np.ndarray
-    total_weight: float
-
-    def outputs(self, state: State) -> np.ndarray: ...
-
-    def evaluate(self, state: State) -> None: ...
+def _noise_prior(prior: GroupPrior, least_variance: float, freedom_range: tuple[float, float]) -> NoisePrior:
+    shape = prior.shape / 2
+    return NoisePrior(shape, shape * prior.scale**2, float(least_variance), *freedom_range)
 
 
 class Likelihood(ABC):
@@ -49,23 +41,10 @@ class Likelihood(ABC):
         """Whether the last output sets the size of the noise."""
         return False
 
-    def kernel_parameters(self, noise: Noise) -> np.ndarray:
-        """What the loss reads from the kernels' workspace."""
-        return np.zeros(tables.N_NOISE_PARAMETERS)
-
-    def loss_scale(self, noise: Noise) -> float:
-        """The energy is this times the loss."""
-        return 1.0
-
-    @abstractmethod
-    def curvature(self, noise: Noise) -> float:
-        """Roughly the energy's second derivative with respect to one case's output."""
-
-    @abstractmethod
-    def log_likelihood(self, state: State, fit: Fit) -> float: ...
-
-    def update(self, state: State, fit: Fit, rng: np.random.Generator) -> None:  # noqa: B027
-        """Draw the likelihood's own parameters, if it has any, given the weights."""
+    @property
+    def noise_prior(self) -> NoisePrior:
+        """On its own parameters. It is not read if there are none."""
+        return NoisePrior(0.0, 0.0, 0.0, *_GAUSSIAN_FREEDOM)
 
     @abstractmethod
     def log_densities(self, outputs: np.ndarray, noise: NoiseDraws, targets: np.ndarray) -> np.ndarray:
@@ -100,12 +79,6 @@ class Categorical(Likelihood):
     def loss_kind(self) -> int:
         return tables.BERNOULLI if self.width == 1 else tables.MULTINOMIAL
 
-    def curvature(self, noise: Noise) -> float:
-        return 0.25
-
-    def log_likelihood(self, state: State, fit: Fit) -> float:
-        return -state.loss
-
     def log_probabilities(self, outputs: np.ndarray) -> np.ndarray:
         logits = outputs[..., : self.n_classes].astype(float)
         if self.width == 1:
@@ -134,9 +107,6 @@ class Continuous(Likelihood):
 
     @abstractmethod
     def predictive(self, outputs: np.ndarray, noise: NoiseDraws) -> Mixture: ...
-
-    def curvature(self, noise: Noise) -> float:
-        return noise.precision
 
     def log_densities(self, outputs: np.ndarray, noise: NoiseDraws, targets: np.ndarray) -> np.ndarray:
         return self.predictive(outputs, noise).log_densities(targets[:, 0])
@@ -169,15 +139,9 @@ class Gaussian(Continuous):
     def loss_kind(self) -> int:
         return tables.SQUARED
 
-    def loss_scale(self, noise: Noise) -> float:
-        return noise.precision / 2
-
-    def log_likelihood(self, state: State, fit: Fit) -> float:
-        constant = fit.total_weight / 2 * math.log(state.noise.precision / (2 * math.pi))
-        return constant - self.loss_scale(state.noise) * state.loss
-
-    def update(self, state: State, fit: Fit, rng: np.random.Generator) -> None:
-        state.noise = Noise(gamma_given(rng, self.prior.shape, self.prior.scale**2, fit.total_weight, state.loss))
+    @property
+    def noise_prior(self) -> NoisePrior:
+        return _noise_prior(self.prior, 0, _GAUSSIAN_FREEDOM)
 
     def predictive(self, outputs: np.ndarray, noise: NoiseDraws) -> Mixture:
         locations = outputs[..., 0].astype(float)
@@ -208,34 +172,15 @@ class Student(Continuous):
     def has_noise_output(self) -> bool:
         return self.is_varying
 
-    def kernel_parameters(self, noise: Noise) -> np.ndarray:
-        parameters = np.zeros(tables.N_NOISE_PARAMETERS)
-        parameters[tables.LOG_SCALE] = -math.log(noise.precision) / 2
-        parameters[tables.FREEDOM] = 0 if math.isinf(noise.freedom) else noise.freedom
-        parameters[tables.LEAST_VARIANCE] = self.least_variance
-        return parameters
-
-    def curvature(self, noise: Noise) -> float:
-        return 1 / (1 / noise.precision + self.least_variance)
-
-    def log_likelihood(self, state: State, fit: Fit) -> float:
-        return fit.total_weight * log_peak(state.noise.freedom) - state.loss
+    @property
+    def noise_prior(self) -> NoisePrior:
+        freedom_range = FREEDOM_RANGE if self.is_heavy_tailed else _GAUSSIAN_FREEDOM
+        return _noise_prior(self.prior, self.least_variance, freedom_range)
 
     def _variance_factors(self, outputs: np.ndarray) -> np.ndarray:
         if not self.is_varying:
             return np.ones_like(outputs[..., 0])
         return np.exp(2 * outputs[..., 1].clip(-LARGEST_LOG_SCALE, LARGEST_LOG_SCALE))
-
-    def update(self, state: State, fit: Fit, rng: np.random.Generator) -> None:
-        outputs = fit.outputs(state)
-        squares = np.square(outputs[:, 0] - fit.targets[:, 0])
-        factors = self._variance_factors(outputs)
-        errors = Errors(squares, factors, fit.case_weights, fit.total_weight)
-        freedom_range = FREEDOM_RANGE if self.is_heavy_tailed else (math.inf, math.inf)
-        shape = self.prior.shape / 2
-        prior = NoisePrior(shape, shape * self.prior.scale**2, float(self.least_variance), *freedom_range)
-        state.noise = Noise(*draw_noise(state.noise.precision, state.noise.freedom, errors, prior, rng))
-        fit.evaluate(state)
 
     def predictive(self, outputs: np.ndarray, noise: NoiseDraws) -> Mixture:
         outputs = outputs.astype(float)

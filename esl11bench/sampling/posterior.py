@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from esl11bench.kernels.hmc.draws import fill_outputs
-from esl11bench.kernels.hmc.leapfrog import new_particle
+from esl11bench.kernels.hmc.likelihood import Observations, adopt_noise
+from esl11bench.kernels.hmc.noise import Errors
 from esl11bench.kernels.net.batch import batch_workspace, make_batch
+from esl11bench.kernels.net.frame import aligned_zeros
 from esl11bench.network.layout import Layout
 from esl11bench.plain import stored
 from esl11bench.sampling.likelihood import Likelihood
@@ -53,23 +55,25 @@ class Posterior:
         self.problem = problem
         self.objective = Objective(problem)
         self.targets = problem.targets[:, :-1]
-        self.case_weights = np.ascontiguousarray(problem.targets[:, -1])
+        self.case_weights = np.array(problem.targets[:, -1], np.float32)
         self.total_weight = float(self.case_weights.sum(dtype=float))
-        self.proposal = new_particle(problem.layout.size)  # room for a move to try something
         self.n_gradients = 0
-
-    def adopt_noise(self, state: State) -> None:
-        _, _, workspace = self.objective.arguments
-        workspace.noise[:] = self.likelihood.kernel_parameters(state.noise)
+        n_cases = problem.n_cases
+        self.observed = Observations(
+            loss_kind=problem.loss_kind,
+            prior=self.likelihood.noise_prior,
+            is_varying=bool(self.likelihood.has_noise_output),
+            targets=np.array(self.targets[:, 0], np.float32),
+            outputs=np.empty(self.targets.shape, np.float32),
+            errors=Errors(aligned_zeros(n_cases), aligned_zeros(n_cases), self.case_weights, self.total_weight),
+        )
 
     def evaluate(self, state: State) -> None:
         """Bring the state's loss and gradient up to date."""
-        self.adopt_noise(state)
+        _, _, workspace = self.objective.arguments
+        adopt_noise(workspace.noise, state.noise.precision, state.noise.freedom, self.observed.prior)
         state.loss = self.objective(state.particle.position, state.particle.gradient)
         self.n_gradients += 1
 
     def outputs(self, state: State) -> np.ndarray:
         return self.objective.outputs(state.particle.position)
-
-    def log_likelihood(self, state: State) -> float:
-        return self.likelihood.log_likelihood(state, self)

@@ -24,15 +24,14 @@ from esl11bench.sampling.diagnostics import (
     prediction_error,
     tolerance,
 )
-from esl11bench.sampling.moves import Transition
+from esl11bench.sampling.moves import GRADIENT_OVERHEAD, Transition
 from esl11bench.sampling.posterior import Model, Posterior
 from esl11bench.sampling.starting import Adam, starting_position
 from esl11bench.training.jobs import Tick, run_jobs
 from esl11bench.training.objective import Problem
 
 _WORK_PER_TRAJECTORY = 1.5e9
-_GRADIENT_OVERHEAD = 3e5  # like the next two, in the units of `Problem.work`
-_ITERATION_OVERHEAD = 3e7
+_ITERATION_OVERHEAD = 3e7  # like the next, in the units of `Problem.work`
 _FREE_WORK = 5e9  # about a tenth of a second, which a small fit may as well spend on draws
 _STEPS_RANGE = 32, 256
 _START_SHARE = 0.6  # of the time that is left. When that is short, descent makes the best use of it
@@ -143,7 +142,7 @@ class Sampler:
         curvature = Curvature(model, self._problem)
         self._transitions = [Transition(Posterior(model, self._problem), curvature) for _ in range(n_chains)]
         self._chains_per_thread = math.ceil(n_chains / min(effective_n_jobs(request.n_jobs), n_chains))
-        self._gradient_work = problem.work + _GRADIENT_OVERHEAD
+        self._gradient_work = problem.work + GRADIENT_OVERHEAD
         self._most_gradients = max(self._effort.most_work / self._gradient_work, self._effort.least_gradients)
         self._seconds_each = 0.0  # for one iteration of all chains, as last seen
         self._is_cut_short = False

@@ -40,12 +40,3 @@ class Tuning:
     n_steps: float
     curvature_factors: np.ndarray  # for each group
     rescale_sizes: np.ndarray  # for each direction of rescaling
-
-
-@stored("trajectory")
-class Trajectory(NamedTuple):
-    acceptance: float  # the probability
-    accepted: bool
-    divergent: bool
-    n_steps: int
-    growth: float  # d log(squared distance) / d log(time) at the end; 2 on a straight line, 0 at a U-turn

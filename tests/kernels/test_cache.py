@@ -82,11 +82,11 @@ import numpy as np
 from esl11bench import BayesianNetClassifier
 from esl11bench.network import *
 from esl11bench.kernels.net import batch
-from esl11bench.kernels.hmc import leapfrog
+from esl11bench.kernels.hmc import iteration
 from esl11bench.kernels import sgd
 X = np.random.default_rng(0).normal(size=(20, 256))
 BayesianNetClassifier({}, n_warmup=2, n_draws=2).fit(X, np.arange(20) % 2)
-print(sum(len(k.stats.cache_misses) for k in (batch.run_batch, leapfrog.leapfrog, sgd.minibatch_steps)))
+print(sum(len(k.stats.cache_misses) for k in (batch.run_batch, iteration.iterate, sgd.minibatch_steps)))
 """
     subprocess.run([sys.executable, "-c", script.format("(3,)")], check=True, capture_output=True)
     assert subprocess.check_output(

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from esl11bench.kernels.hmc.leapfrog import distance_growth, leapfrog, new_particle, prior_and_kinetic_energy
+from esl11bench.kernels.hmc.likelihood import Observations, measure_errors
+from esl11bench.kernels.hmc.metric import fill_metric
+from esl11bench.kernels.hmc.noise import Errors, NoisePrior
 from esl11bench.kernels.net import tables
 from esl11bench.network import Dense, Network
 from esl11bench.network.layout import lay_out
@@ -39,7 +42,7 @@ class Dynamics:
         return loss + prior_and_kinetic_energy(self.particle, self.metric.precisions)
 
     def move(self, step, n_steps):
-        self.curvature.fill(self.metric, self.state, self.factors, step)
+        fill_metric(self.metric, self.curvature.geometry, self.state.precisions, 0.25, self.factors, step)
         before = self.energy()
         leapfrog(self.particle, self.metric, 1.0, n_steps, *self.objective.arguments)
         return self.energy() - before
@@ -87,3 +90,15 @@ def test_inputs_that_cannot_be_factorised_give_no_mixer():
     dynamics.state.precisions[dynamics.factors.size :] = -1e3
     dynamics.move(0.1, 0)
     assert np.isnan(dynamics.metric.mixers[0, 0]).all()
+
+
+@pytest.mark.parametrize("is_varying", [False, True])
+def test_the_noise_update_sees_each_cases_error_and_variance(is_varying):
+    rng = np.random.default_rng(0)
+    outputs = rng.normal(0, 20, (37, 2)).astype(np.float32)
+    targets, squares, factors, case_weights = rng.random((4, 37), np.float32)
+    prior = NoisePrior(1.0, 1.0, 0.0, 4.0, 64.0)
+    errors = Errors(squares, factors, case_weights, 1.0)
+    measure_errors(Observations(tables.STUDENT, prior, is_varying, targets, outputs, errors))
+    np.testing.assert_allclose(squares, (outputs[:, 0] - targets) ** 2, rtol=1e-6)
+    np.testing.assert_allclose(factors, np.exp(2 * outputs[:, 1].clip(-30, 30)) if is_varying else 1, rtol=1e-6)

@@ -12,11 +12,9 @@ import pytest
 from scipy.special import expit
 
 from esl11bench.kernels.hmc.leapfrog import new_particle
-from esl11bench.kernels.hmc.noise import Errors
-from esl11bench.kernels.hmc.precisions import Hierarchy
 from esl11bench.network import Dense, Network
 from esl11bench.network.layout import lay_out
-from esl11bench.sampling import curvature, likelihood, moves
+from esl11bench.sampling import curvature, moves
 from esl11bench.sampling.likelihood import Categorical, Gaussian, Student
 from esl11bench.sampling.posterior import Model, Posterior
 from esl11bench.sampling.priors.grouping import Columns, group_parameters
@@ -158,7 +156,7 @@ def set_up(name, n_exact):
     return definition, model, problem, forward, features, exact, exact_state()
 
 
-def largest_z_score(name, n_iterations):
+def largest_z_score(name, n_iterations, plant=lambda right, state: right):
     definition, model, problem, forward, features, exact, start = set_up(name, n_iterations)
     rng, stiffness = np.random.default_rng(2), curvature.Curvature(model, problem)
     state = replace(start, particle=new_particle(model.layout.size), precisions=start.precisions.copy())
@@ -169,8 +167,8 @@ def largest_z_score(name, n_iterations):
         targets = definition.targets(forward.outputs(state.particle.position), state.noise, rng)
         transition = moves.Transition(Posterior(model, replace(problem, targets=with_unit_weights(targets))), stiffness)
         transition.posterior.evaluate(state)
-        transition.follow_trajectory(state, tuning, rng, lambda _: None)
-        state = transition.move_scales(state, tuning, rng)
+        transition.moves = plant(transition.moves, state)
+        transition.run(state, tuning, rng, range(1), moves.new_trace(1), lambda _: None)
         chain.append(features(state))
     varies = np.ptp(exact, axis=0) > 0
     batches = np.reshape(chain, (40, -1, exact.shape[1])).mean(1)[:, varies]
@@ -189,67 +187,54 @@ def test_the_sampler_keeps_the_joint_distribution(name, n_iterations):
     assert largest_z_score(name, n_iterations) < 4.5
 
 
-def mislead(monkeypatch, kernel, kind, wrong):
-    """Let a kernel get `wrong(argument)` in place of its argument of that kind."""
-    module, name = kernel
-    right = getattr(module, name)
-    monkeypatch.setattr(
-        module, name, lambda *given: right(*(wrong(one) if isinstance(one, kind) else one for one in given))
-    )
+def with_prior_in_rescaling(right, **changes):
+    return right._replace(rescaling=right.rescaling._replace(prior=right.hierarchy._replace(**changes)))
 
 
-GIBBS = moves, "draw_precisions"
-RESCALING = moves, "rescale_groups"
+def with_prior_in_gibbs(right, **changes):
+    return right._replace(hierarchy=right.hierarchy._replace(**changes))
 
 
-def miscount_in_gibbs(monkeypatch):
-    mislead(monkeypatch, GIBBS, Hierarchy, lambda prior: prior._replace(counts=prior.counts + 1))
+def miscount_in_gibbs(right, state):
+    return with_prior_in_gibbs(right, counts=right.hierarchy.counts + 1)
 
 
-def slight_the_hyperprior_in_rescaling(monkeypatch):
-    mislead(monkeypatch, RESCALING, Hierarchy, lambda prior: prior._replace(shapes=prior.shapes / 4))
+def slight_the_hyperprior_in_rescaling(right, state):
+    return with_prior_in_rescaling(right, shapes=right.hierarchy.shapes / 4)
 
 
-def ignore_the_bounds_in_rescaling(monkeypatch):
-    mislead(monkeypatch, RESCALING, Hierarchy, lambda prior: prior._replace(least_precisions=0 * prior.widths_squared))
+def ignore_the_bounds_in_rescaling(right, state):
+    return with_prior_in_rescaling(right, least_precisions=0 * right.hierarchy.widths_squared)
 
 
-def give_a_curve_the_steps_prior(monkeypatch):
-    def wrong(prior):
-        is_curve = np.isclose(prior.widths_squared, FULL.curves.scale**2)
-        return prior._replace(widths_squared=np.where(is_curve, FULL.steps.scale**2, prior.widths_squared))
-
-    mislead(monkeypatch, GIBBS, Hierarchy, wrong)
+def give_a_curve_the_steps_prior(right, state):
+    widths_squared = right.hierarchy.widths_squared
+    is_curve = np.isclose(widths_squared, FULL.curves.scale**2)
+    return with_prior_in_gibbs(right, widths_squared=np.where(is_curve, FULL.steps.scale**2, widths_squared))
 
 
-def misstate_a_split_groups_shape(monkeypatch):
-    def wrong(prior):
-        shapes = prior.shapes.copy()
-        widths_squared = prior.widths_squared.copy()
-        split = np.flatnonzero(np.diff(prior.input_bounds))
-        widths_squared[split] *= shapes[split] / (shapes[split] + 2)
-        shapes[split] += 2
-        return prior._replace(shapes=shapes, widths_squared=widths_squared)
-
-    mislead(monkeypatch, GIBBS, Hierarchy, wrong)
+def misstate_a_split_groups_shape(right, state):
+    shapes = right.hierarchy.shapes.copy()
+    widths_squared = right.hierarchy.widths_squared.copy()
+    split = np.flatnonzero(np.diff(right.hierarchy.input_bounds))
+    widths_squared[split] *= shapes[split] / (shapes[split] + 2)
+    shapes[split] += 2
+    return with_prior_in_gibbs(right, shapes=shapes, widths_squared=widths_squared)
 
 
-def let_the_mixers_depend_on_the_weights(monkeypatch):
-    right = curvature.Curvature.fill
-
-    def fill(self, metric, state, *rest):
-        right(self, metric, state, *rest)
-        metric.mixers[0] *= 0.05 if state.particle.position[0] ** 2 < 0.02 else 1
-
-    monkeypatch.setattr(curvature.Curvature, "fill", fill)
+def let_the_mixers_depend_on_the_weights(right, state):
+    gram = right.geometry.gram.copy()
+    gram[0, 0] *= 30_000 if state.particle.position[0] ** 2 < 0.02 else 1
+    return right._replace(geometry=right.geometry._replace(gram=gram))
 
 
-def misstate_students_constant(monkeypatch):
-    mislead(monkeypatch, (likelihood, "draw_noise"), Errors, lambda errors: errors._replace(total_weight=6.0 * N_CASES))
+def misstate_students_constant(right, state):
+    errors = right.observed.errors._replace(total_weight=6.0 * N_CASES)
+    return right._replace(observed=right.observed._replace(errors=errors))
 
 
-def misread_the_noise_output(monkeypatch):
-    monkeypatch.setattr(Student, "_variance_factors", lambda self, outputs: np.exp(-2 * outputs[..., 1]))
+def measure_errors_from_other_cases_targets(right, state):
+    return right._replace(observed=right.observed._replace(targets=right.observed.targets[::-1].copy()))
 
 
 @pytest.mark.parametrize(
@@ -260,11 +245,10 @@ def misread_the_noise_output(monkeypatch):
         (misstate_a_split_groups_shape, "steps and direct links"),
         (let_the_mixers_depend_on_the_weights, "steps and direct links"),
         (misstate_students_constant, "offsets and Student noise"),
-        (misread_the_noise_output, "a curve and varying noise"),
+        (measure_errors_from_other_cases_targets, "a curve and varying noise"),
         (ignore_the_bounds_in_rescaling, "classic"),
         (give_a_curve_the_steps_prior, "a curve and varying noise"),
     ],
 )
-def test_a_planted_fault_fails_it(monkeypatch, plant, name):
-    plant(monkeypatch)
-    assert largest_z_score(name, 2400) > 5.5
+def test_a_planted_fault_fails_it(plant, name):
+    assert largest_z_score(name, 2400, plant) > 5.5

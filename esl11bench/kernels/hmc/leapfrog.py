@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.jit.compiler import helper, inlined, kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.net.batch import Batch, run_batch
 from esl11bench.kernels.net.frame import Workspace, aligned_zeros
@@ -65,8 +65,8 @@ def _mix(out: Pointer, values: Pointer, metric: Metric, row_step: int, column_st
         )  # fmt: skip
 
 
-@kernel
-def leapfrog(
+@inlined
+def take_steps(
     particle: Particle, metric: Metric, scale: float, n_steps: int, tables: Tables, batch: Batch, work: Workspace
 ) -> tuple[float, int]:
     """Move the particle in place, and return its loss and the steps taken.
@@ -116,6 +116,9 @@ def leapfrog(
             if not np.isfinite(loss):
                 return loss, step + 1
     return loss, n_steps
+
+
+leapfrog = kernel(take_steps)  # on its own, for tests and benchmarks
 
 
 @kernel

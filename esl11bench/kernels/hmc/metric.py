@@ -8,7 +8,8 @@ import numpy as np
 from esl11bench.kernels.hmc.lapack import invert_cholesky_factor
 from esl11bench.kernels.hmc.leapfrog import Metric
 from esl11bench.kernels.hmc.precisions import sums_of_squares
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.hmc.walker import Walker
+from esl11bench.kernels.jit.compiler import helper, inlined, kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.pointers import address
 from esl11bench.kernels.simd.vectors import fma, load_until, square_root, store_until
@@ -124,18 +125,15 @@ def fill_metric(
     _fill_mixers(metric, geometry, curvatures)
 
 
-@kernel
-def adapt_factors(
-    factors: np.ndarray,
-    gain: float,
-    geometry: Geometry,
-    precisions: np.ndarray,
-    output_curvature: float,
-    gradient: np.ndarray,
-) -> None:
+@inlined
+def adapt_factors(walker: Walker, gain: float, geometry: Geometry, loss_scale: float, output_curvature: float) -> None:
     """Move each group's factor towards that of one draw. A squared gradient averages to the curvature."""
+    factors = walker.curvature_factors
+    gradient = walker.trial.gradient  # of the energy
+    for i in range(len(gradient)):
+        gradient[i] = np.float32(loss_scale) * walker.particle.gradient[i]
     squares = sums_of_squares(gradient, geometry.group_labels, len(factors))
-    sensitivities = _sensitivities(geometry, precisions, output_curvature)
+    sensitivities = _sensitivities(geometry, walker.precisions, output_curvature)
     for group in range(len(factors)):
         measured = squares[group] / geometry.group_squares[group] / sensitivities[group]
         factors[group] += gain * (min(measured, _MOST_RISE * factors[group]) - factors[group])

@@ -1,17 +1,28 @@
-"""Metropolis moves that scale whole groups of parameters together with their prior widths."""
+"""Metropolis moves that scale whole groups of parameters together with their prior widths.
+
+Given thousands of weights a Gibbs update barely moves their precision. These moves hold the
+weights fixed in units of the width, so only the data and the hyperprior resist them.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from esl11bench.kernels.hmc.leapfrog import Particle
 from esl11bench.kernels.hmc.precisions import Hierarchy
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.hmc.walker import Walker, copy_values
+from esl11bench.kernels.jit.compiler import helper, inlined
 from esl11bench.kernels.net.batch import Batch, run_batch
 from esl11bench.kernels.net.frame import Workspace
 from esl11bench.kernels.net.tables import Tables
 
 _TARGET_ACCEPTANCE = 0.44  # the best for a random walk in one dimension
+
+
+class Rescaling(NamedTuple):
+    directions: np.ndarray  # each is a row that marks groups
+    n_tried: int  # in an iteration
+    prior: Hierarchy
 
 
 @helper
@@ -34,16 +45,18 @@ def _log_prior_ratio(group: int, log_factor: float, precision: float, prior: Hie
     return -prior.shapes[group] * log_factor - rate * precision * math.expm1(-2 * log_factor) / 2
 
 
-@kernel
+@inlined
 def rescale_groups(
-    n_tried: int, directions: np.ndarray, sizes: np.ndarray, gain: float,
-    precisions: np.ndarray, particle: Particle, trial: Particle, loss: float, scale: float,
-    prior: Hierarchy, rng: np.random.Generator, tables: Tables, batch: Batch, work: Workspace,
-) -> float:  # fmt: skip
-    """Try some of the directions, each a row that marks groups, and update the particle and the precisions.
-
-    Return the loss. A `gain` above zero adapts each direction's size.
-    """
+    walker: Walker, rescaling: Rescaling, gain: float, scale: float,
+    rng: np.random.Generator, tables: Tables, batch: Batch, work: Workspace,
+) -> None:  # fmt: skip
+    """Try some of the directions. A `gain` above zero adapts each direction's size."""
+    directions, n_tried, prior = rescaling
+    now = walker.now
+    particle = walker.particle
+    trial = walker.trial
+    precisions = walker.precisions
+    sizes = walker.rescale_sizes
     n_directions, n_groups = directions.shape
     order = np.empty(n_directions, np.int64)
     _choose(order, n_tried, rng)
@@ -63,16 +76,15 @@ def rescale_groups(
         for i in range(len(particle.position)):
             trial.position[i] = particle.position[i] * factors[prior.group_labels[i]]
         new_loss = run_batch(trial.gradient, trial.momentum[:0], trial.position, tables, batch, work)
-        log_ratio += scale * (loss - new_loss)
+        log_ratio += scale * (now.loss - new_loss)
         acceptance = 0.0 if math.isnan(log_ratio) else math.exp(min(log_ratio, 0.0))
         sizes[direction] *= math.exp(gain * (acceptance - _TARGET_ACCEPTANCE))
         if rng.random() < acceptance:
-            loss = new_loss
-            for i in range(len(particle.position)):
-                particle.position[i] = trial.position[i]
-                particle.gradient[i] = trial.gradient[i]
+            now.loss = new_loss
+            copy_values(particle.position, trial.position)
+            copy_values(particle.gradient, trial.gradient)
             shrinkage = math.exp(-2 * log_factor)
             for i in range(len(precisions)):
                 if directions[direction, prior.owners[i]]:
                     precisions[i] *= shrinkage
-    return loss
+    now.n_gradients += n_tried

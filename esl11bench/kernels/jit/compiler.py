@@ -33,3 +33,11 @@ def kernel(function: Compiled) -> Compiled:
 def helper(function: Compiled) -> Compiled:
     """Compile a function that only kernels call. It is cached as a part of them."""
     return register_jitable(**_OPTIONS, no_cpython_wrapper=True)(function)
+
+
+def inlined(function: Compiled) -> Compiled:
+    """A helper that is compiled only as a part of its caller.
+
+    Each compiled function optimises afresh all that it calls, so a short one around a long one is costly.
+    """
+    return register_jitable(**_OPTIONS, inline="always")(function)
