@@ -1,18 +1,20 @@
 """Compare ways to train a member of the MNIST committees, on training images alone.
 
-    python -m benchmarks.defaults.committee --rows 10000 --epochs 8
+    python -m benchmarks.defaults.committee
 
-Each variant trains on the first rows, and is scored on the last 20,000 of the 60,000 training images.
+Each variant trains on the first 40,000 training images, and is scored on the other 20,000. It takes 20 minutes.
 """
 
 import argparse
 import time
+from typing import NamedTuple
 
-from esl11bench import Distortion, NeuralNetClassifier, load_dataset
+from esl11bench import Distortion, load_dataset
+from esl11bench.digits.nets.recipe import digit_net
 from esl11bench.network import Dense, MaxPool, Network, SharedWeight
 
-HELD_OUT = slice(40_000, 60_000)
-DECAY_PER_ROW = 1e-4
+N_FITTED = 40_000
+HELD_OUT = slice(N_FITTED, 60_000)
 NETWORK = Network(
     (28, 28),
     [
@@ -24,40 +26,43 @@ NETWORK = Network(
         Dense(10),
     ],
 )
-VARIANTS: dict[str, dict[str, object]] = {
-    "batches of 64": {"batch_size": 64},
-    "batches of 32": {},
-    "batches of 32, smoothed labels": {"label_smoothing": 0.1},
-    "batches of 16, smoothed labels": {"batch_size": 16, "label_smoothing": 0.1},
-    "batches of 32, smoothed labels, Adam": {"label_smoothing": 0.1, "solver": "adam", "learning_rate": 0.003},
+
+
+class Variant(NamedTuple):
+    distortion: Distortion = Distortion(rotation=10, scale=0.1, shear=0.1, shift=1, elastic=20)
+    decay_per_row: float = 1e-4
+    label_smoothing: float = 0.1
+    n_epochs: int = 16
+
+
+VARIANTS = {
+    "plain": Variant(),
+    "published distortions": Variant(distortion=Distortion(rotation=15, scale=0.15, elastic=36, smoothness=6)),
+    "four times the decay": Variant(decay_per_row=4e-4),
+    "sharp labels": Variant(label_smoothing=0),
+    "three times the epochs": Variant(n_epochs=48),
 }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000)
-    parser.add_argument("--epochs", type=int, default=8)
-    options = parser.parse_args()
-    if options.rows > HELD_OUT.start:
-        parser.error(f"--rows can be {HELD_OUT.start} at most")
+    argparse.ArgumentParser(description=__doc__).parse_args()
     digits = load_dataset("mnist")
-    for name, changes in VARIANTS.items():
-        net = NeuralNetClassifier(
-            network=NETWORK,
-            solver="sgd",
-            learning_rate=0.03,
-            schedule="cosine",
+    for name, variant in VARIANTS.items():
+        net = digit_net(
+            NETWORK,
+            learning_rate=0.04,
             batch_size=32,
-            weight_decay=DECAY_PER_ROW * options.rows,
-            max_epochs=options.epochs,
-            distortion=Distortion(rotation=10, scale=0.1, shear=0.1, shift=1, elastic=20),
+            weight_decay=variant.decay_per_row * N_FITTED,
+            label_smoothing=variant.label_smoothing,
+            max_epochs=variant.n_epochs,
+            distortion=variant.distortion,
             random_state=0,
-        ).set_params(**changes)
+        )
         started = time.process_time()
-        net.fit(digits.X[: options.rows], digits.y[: options.rows])
+        net.fit(digits.X[:N_FITTED], digits.y[:N_FITTED])
         seconds = time.process_time() - started
         error = 1 - net.score(digits.X[HELD_OUT], digits.y[HELD_OUT])
-        print(f"{name:40} {error:.2%} wrong, {seconds:.0f} processor seconds", flush=True)
+        print(f"{name:25} {error:.3%} wrong, {seconds:.0f} processor seconds", flush=True)
 
 
 if __name__ == "__main__":

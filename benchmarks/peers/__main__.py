@@ -25,7 +25,7 @@ def main() -> None:
     for name in options.parts or PARTS:
         print(f"\n{name}", flush=True)
         command = [sys.executable, "-m", "benchmarks.peers.part", name, "smoke" if options.smoke else "measure"]
-        if subprocess.run(command, env=os.environ | _ONE_THREAD).returncode:
+        if subprocess.run(command, env=os.environ | _ONE_THREAD | dict(PARTS[name].environment)).returncode:
             failed.append(name)
     if failed:
         sys.exit(f"Not measured: {', '.join(failed)}. The page keeps what it had for them.")

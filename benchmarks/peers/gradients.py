@@ -19,6 +19,7 @@ from benchmarks.suite.common import Matrix, generated
 from esl11bench.network import Dense, Network
 
 HEADER = SPEED_HEADER
+_ROUNDS = 3
 
 
 def _our_fit(X: Matrix, y: np.ndarray, lengths: dict[str, int]) -> int:
@@ -57,16 +58,20 @@ def _row_space_gain(name: str, lengths: dict[str, int], rounds: int) -> list[lis
     return speed_rows(f"What the row space gains on {name.title()}", seconds_each(contenders, rounds))
 
 
-def rows(smoke: bool) -> Iterator[list[str]]:
-    lengths = fixed_lengths(smoke)
+def challenge_rows(smoke: bool) -> Iterator[list[str]]:
     n_steps = 2 if smoke else 4000
-    rounds = 1 if smoke else 3
+    rounds = 1 if smoke else _ROUNDS
     for name in N_FEATURES:
         split = challenge_set(name)
-        yield from _against_jax(name.title(), split.X, split.y, lengths, n_steps, rounds, smoke)
+        yield from _against_jax(name.title(), split.X, split.y, fixed_lengths(smoke), n_steps, rounds, smoke)
+
+
+def rows(smoke: bool) -> Iterator[list[str]]:
+    lengths = fixed_lengths(smoke)
+    yield from challenge_rows(smoke)
     if smoke:
-        yield from _against_jax("Generated", *generated(60, 10), lengths, n_steps, 1, smoke)
+        yield from _against_jax("Generated", *generated(60, 10), lengths, 2, 1, smoke)
     else:
         short = {"n_warmup": 30, "n_draws": 30}
         yield from _against_jax("Generated, with short chains", *generated(6000, 1000), short, 200, 1, smoke)
-    yield from _row_space_gain("arcene", lengths, rounds)
+    yield from _row_space_gain("arcene", lengths, 1 if smoke else _ROUNDS)

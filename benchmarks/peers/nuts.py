@@ -33,8 +33,13 @@ from benchmarks.peers.measure import lead, timed
 from esl11bench.report.text import number
 from esl11bench.sampling.priors.settings import CLASSIC_CLASSIFIER, GroupPrior
 
-HEADER = ["Set", "Peer", "Our ESS/s", "Peer's ESS/s", "Ratio", "Our log loss", "Peer's log loss", "Our fit, s"]
+HEADER = [
+    "Set", "Peer", "Our ESS/s", "Peer's ESS/s", "Ratio", "Our log loss", "Peer's log loss", "Our fit, s",
+    "Ratio at the peer's lengths",
+]  # fmt: skip
 _N_CHAINS = 2
+_NUTS_WARMUP = 250
+_NUTS_DRAWS = 400
 _MOST_FITS = 3
 _ENOUGH_SECONDS = 30
 
@@ -72,7 +77,7 @@ def _model(train: Rows, y: np.ndarray, valid: Rows, n_inputs: int) -> None:
 
 
 def _nuts(split: Split, smoke: bool) -> Run:
-    n_warmup, n_draws, depth = (2, 8, 2) if smoke else (250, 400, 8)
+    n_warmup, n_draws, depth = (2, 8, 2) if smoke else (_NUTS_WARMUP, _NUTS_DRAWS, 8)
     train, valid = sampler_inputs(split.X, split.y, split.X_valid)
     form = faster_form(train, split.y, smoke)
     model = partial(_model, as_rows(train, form), split.y, as_rows(valid, form), split.X.shape[1])
@@ -97,9 +102,9 @@ def _nuts(split: Split, smoke: bool) -> Run:
     return _judged(seconds, draws, split.y_valid)
 
 
-def _ours(split: Split, smoke: bool) -> Run:
+def _ours(split: Split, smoke: bool, **lengths: int) -> Run:
     """The median of a few fits. One long fit is as steady as several short ones."""
-    model = classic_net(until="posterior", n_chains=_N_CHAINS)
+    model = classic_net(until="posterior", n_chains=_N_CHAINS, **lengths)
     if smoke:
         model.set_params(**fixed_lengths(smoke))
     runs = []
@@ -120,16 +125,19 @@ def _row(title: str, peer: str, ours: Run, theirs: Run) -> list[str]:
 
 def rows(smoke: bool) -> Iterator[list[str]]:
     ratios = []
+    like_ratios = []
     for name in ["dexter"] if smoke else N_FEATURES:
         split = challenge_set(name)
         theirs = _nuts(split, smoke)  # first, since finding its inputs loads our kernels
         ours = _ours(split, smoke)
         ratios.append(ours.ess_per_second / theirs.ess_per_second)
-        yield _row(name.title(), "NUTS", ours, theirs)
-    yield ["Geometric mean", "NUTS", "", "", number(gmean(ratios)), "", "", ""]
+        alike = _ours(split, smoke, n_warmup=_NUTS_WARMUP, n_draws=_NUTS_DRAWS)
+        like_ratios.append(alike.ess_per_second / theirs.ess_per_second)
+        yield [*_row(name.title(), "NUTS", ours, theirs), lead(like_ratios[-1], 3)]
+    yield ["Geometric mean", "NUTS", "", "", number(gmean(ratios)), "", "", "", number(gmean(like_ratios))]
 
     arcene = challenge_set("arcene")
     rotated = _ours(arcene, smoke)
     with without_row_space():
         unrotated = _ours(arcene, smoke)
-    yield _row("What the row space gains on Arcene", "Ours, unrotated", rotated, unrotated)
+    yield [*_row("What the row space gains on Arcene", "Ours, unrotated", rotated, unrotated), ""]

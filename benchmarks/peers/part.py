@@ -17,11 +17,19 @@ class Part(NamedTuple):
     packages: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
     on_one_core: bool = True
+    environment: tuple[tuple[str, str], ...] = ()
 
 
+_AVX2 = (
+    ("NUMBA_CPU_NAME", "haswell"),
+    ("NUMBA_CPU_FEATURES", "+avx,+avx2,+fma,+bmi,+bmi2"),
+    ("XLA_FLAGS", "--xla_cpu_max_isa=AVX2"),
+    ("ONEDNN_MAX_CPU_ISA", "AVX2"),
+)
 PARTS = {
     "defaults": Part(packages=("catboost",)),
     "gradients": Part(packages=("jax",)),
+    "avx2": Part(packages=("jax",), environment=_AVX2),
     "nuts": Part(packages=("jax", "numpyro")),
     "training": Part(packages=("jax", "torch", "sklearn"), programs=("c++",)),  # torch.compile calls a compiler
     "pursuit": Part(programs=("Rscript",)),
