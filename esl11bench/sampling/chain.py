@@ -73,8 +73,8 @@ class Chain:
         n_draws = n_earlier + _n_multiples(iterations, thinning)
         state, tuning, rng = copy.deepcopy((self.state, self.tuning, self.rng))
         trace = new_trace(n_draws, len(state.particle.position), transition.posterior.prior.n_groups, thinning)
-        _, *arrays = trace
-        places = Trace(thinning, *(values[n_earlier:] for values in arrays))
+        new = slice(n_earlier, None)
+        places = Trace(thinning, trace.parameters[new], trace.group_precisions[new], trace.statistics[new])
         tally = transition.run(state, tuning, rng, iterations, places, tick)
         statistics = [trace.statistics[name].copy() for name in Draws._fields[2:]]
         draws = Draws(trace.parameters, trace.group_precisions, *statistics)

@@ -23,7 +23,7 @@ class Hierarchy(NamedTuple):
 
 
 @helper
-def gamma_given(rng: np.random.Generator, shape: float, width_squared: float, count: float, squares: float) -> float:
+def _gamma_given(rng: np.random.Generator, shape: float, width_squared: float, count: float, squares: float) -> float:
     """Draw a precision that is G(shape, 1/W^2) a priori, given `count` values with that sum of squares."""
     return 2 * rng.standard_gamma((shape + count) / 2) / (shape * width_squared + squares)
 
@@ -63,12 +63,12 @@ def draw_precisions(precisions: np.ndarray, parameters: np.ndarray, prior: Hiera
         first = prior.input_bounds[group]
         last = prior.input_bounds[group + 1]
         if first == last:
-            drawn = gamma_given(rng, shape, width_squared, prior.counts[group], squares[group])
+            drawn = _gamma_given(rng, shape, width_squared, prior.counts[group], squares[group])
         else:
             order = shape / 2
             from_inputs = 0.0
             for i in range(first, last):
-                precisions[i] = gamma_given(rng, prior.shapes[i], 1 / precisions[group], prior.counts[i], squares[i])
+                precisions[i] = _gamma_given(rng, prior.shapes[i], 1 / precisions[group], prior.counts[i], squares[i])
                 order -= prior.shapes[i] / 2
                 from_inputs += prior.shapes[i] * precisions[i]
             given = order, shape * width_squared, from_inputs

@@ -18,7 +18,7 @@ from esl11bench.kernels.net.frame import (
     row_stride,
     whole_lines,
 )
-from esl11bench.kernels.net.sparse import NO_ROWS, SortedRows, sort_rows, sparse_multiply
+from esl11bench.kernels.net.sparse import NOT_SPARSE, Compressed, compress, sparse_multiply
 from esl11bench.kernels.net.tables import BIASES_AT, N_IN, N_OUT, Tables, check_loss
 from esl11bench.kernels.simd.matrices import ADD, fill, multiply, padded, transpose
 from esl11bench.kernels.simd.pointers import address, flush_denormals, restore_denormals
@@ -32,8 +32,8 @@ class Batch(NamedTuple):
     loss_kind: int
     inputs: np.ndarray  # (block, input, case) with a last row of padding; empty if sparse
     targets: np.ndarray  # (block, output, case) with a last row of case weights
-    by_case: SortedRows
-    by_input: SortedRows
+    by_case: Compressed
+    by_input: Compressed
     offsets: np.ndarray  # sparse only: added to every case, and followed by a 1
 
 
@@ -60,10 +60,10 @@ def make_batch(
     blocked_targets = nothing if targets is None else _blocked(targets[:, :-1], targets[:, -1], block)
     if offsets is None:
         inputs = _blocked(X, tables.pad_values[0], block)
-        return Batch(n_cases, block, loss_kind, inputs, blocked_targets, NO_ROWS, NO_ROWS, nothing)
-    by_input = NO_ROWS if targets is None else sort_rows(X.T)
+        return Batch(n_cases, block, loss_kind, inputs, blocked_targets, NOT_SPARSE, NOT_SPARSE, nothing)
+    by_input = NOT_SPARSE if targets is None else compress(X.T)
     offsets = np.append(offsets, 1).astype(np.float32)
-    return Batch(n_cases, block, loss_kind, nothing, blocked_targets, sort_rows(X), by_input, offsets)
+    return Batch(n_cases, block, loss_kind, nothing, blocked_targets, compress(X), by_input, offsets)
 
 
 def batch_workspace(tables: Tables, batch: Batch) -> Workspace:
@@ -102,7 +102,12 @@ def run_batch(
         biases = by_case + n_cases * step
         fill(biases, n_units, 0.0)
         multiply(1, n_units, n_in + 1, biases, frame.index, 0, offsets, 0, 1, w, frame.index, n_units, w, ADD)
-        sparse_multiply(n_units, by_case, step, batch.by_case, w, n_units, biases, offsets + n_in, 0)
+        cases = batch.by_case
+        sparse_multiply(
+            n_cases, n_units, by_case, step,
+            address(cases.starts), address(cases.indices), address(cases.values),
+            w, n_units, biases, offsets + n_in, 0,
+        )  # fmt: skip
 
     loss = 0.0
     for first in range(0, n_cases, batch.block):
@@ -123,6 +128,11 @@ def run_batch(
                 transpose(n_units, count, by_case + first * step, step, frame.deltas, frame.index, stride)
 
     if sparse and learning:
-        sparse_multiply(n_units, g, n_units, batch.by_input, by_case, step, g + frame.layers[BIASES_AT], offsets, 1)
+        inputs = batch.by_input
+        sparse_multiply(
+            n_in, n_units, g, n_units,
+            address(inputs.starts), address(inputs.indices), address(inputs.values),
+            by_case, step, g + frame.layers[BIASES_AT], offsets, 1,
+        )  # fmt: skip
     restore_denormals(mode)
     return loss

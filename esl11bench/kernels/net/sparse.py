@@ -7,7 +7,7 @@ from scipy import sparse
 
 from esl11bench.kernels.jit.compiler import helper
 from esl11bench.kernels.jit.processor import LANES
-from esl11bench.kernels.simd.pointers import Pointer, address
+from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.vectors import fma, load_until, splat, store_until
 
 _VECTORS = 2 if LANES == 16 else 3  # enough for the usual 20 units in one pass over the non-zeros
@@ -29,50 +29,28 @@ def compress(matrix: sparse.sparray) -> Compressed:
 NOT_SPARSE = compress(sparse.csr_array((0, 0)))
 
 
-class SortedRows(NamedTuple):
-    """A matrix whose rows are kept in order of their lengths, so that the processor foresees where each one ends."""
-
-    starts: np.ndarray
-    indices: np.ndarray
-    values: np.ndarray
-    places: np.ndarray  # of each row, in the matrix
-
-
-def sort_rows(matrix: sparse.sparray) -> SortedRows:
-    rows = sparse.csr_array(matrix)
-    places = np.argsort(np.diff(rows.indptr), kind="stable")
-    return SortedRows(*compress(rows[places]), places.astype(np.int32))
-
-
-NO_ROWS = SortedRows(*NOT_SPARSE, np.empty(0, np.int32))
-
-
 @helper
 def sparse_multiply(
-    width: int, out: Pointer, out_step: int, a: SortedRows, b: Pointer, b_step: int,
+    rows: int, width: int, out: Pointer, out_step: int,
+    starts: Pointer, indices: Pointer, values: Pointer, b: Pointer, b_step: int,
     first: Pointer, first_scales: Pointer, scale_step: int,
 ) -> None:  # fmt: skip
     """out[i, :width] = first * first_scales[i * scale_step] + sum over j of a[i, j] * b[j, :width].
 
     The first term is how centring enters without making the matrix dense.
     """
-    starts = address(a.starts)
-    indices = address(a.indices)
-    values = address(a.values)
-    places = address(a.places)
     for low in range(0, width, _VECTORS * LANES):
         middle = low + LANES
         high = low + 2 * LANES
         first_low = load_until(first, low, width)
         first_middle = load_until(first, middle, width)
         first_high = load_until(first, high, width)
-        for rank in range(len(a.places)):
-            i = places[rank]
+        for i in range(rows):
             scale = splat(first_scales[i * scale_step])
             sum_low = first_low * scale
             sum_middle = first_middle * scale
             sum_high = first_high * scale
-            for entry in range(starts[rank], starts[rank + 1]):
+            for entry in range(starts[i], starts[i + 1]):
                 row = b + indices[entry] * b_step
                 value = splat(values[entry])
                 sum_low = fma(value, load_until(row, low, width), sum_low)

@@ -6,6 +6,7 @@ The sums run in the same order as in `matrices.multiply`, so the results are the
 
 from typing import NamedTuple
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -16,13 +17,15 @@ from esl11bench.kernels.simd.emit import INT64, Builder, Value, advance
 from esl11bench.kernels.simd.matrices import ADD, multiply
 from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.tiles import LINE, WIDEST, add_product, begin_sums
-from esl11bench.kernels.simd.vectors import FLOATS, load, load_until, primitive, store
+from esl11bench.kernels.simd.vectors import FLOATS, load, primitive, store
 
 _ROWS = 6  # of a tile
 _COLUMNS = WIDEST * LANES
 _MOST_DEPTH = 336
 _PANEL_FLOATS = _MOST_DEPTH * 256
-PACKING_FLOATS = _PANEL_FLOATS + _MOST_DEPTH * _ROWS + LINE
+_LONE_PANEL_DEPTH = 132  # so that it stays in the first-level cache
+_STRIP_STEP = 8
+PACKING_FLOATS = _PANEL_FLOATS + _MOST_DEPTH * _STRIP_STEP
 _int = types.int64
 
 
@@ -79,6 +82,12 @@ def _packed_tile(builder: Builder, *operands: Value) -> None:
             emit.store(builder, output, builder.load(accumulator))
 
 
+@primitive(types.void(FLOATS, FLOATS))
+def _copy_column(builder: Builder, out: Value, source: Value) -> None:
+    """Of a strip."""
+    emit.store(builder, out, emit.load(builder, source, kind=ir.VectorType(emit.FLOAT, _ROWS)))
+
+
 @helper
 def _multiply_block(
     rows: int, width: int, depth: int,
@@ -95,12 +104,11 @@ def _multiply_block(
     for i in range(0, rows, _ROWS):
         strip = a + i * a_row
         strip_depth = a_depth
-        if is_transposed:
+        if is_transposed and width > _COLUMNS:
             for j in range(depth):
-                for k in range(0, _ROWS, LANES):
-                    store(packed_strip, j * _ROWS + k, load_until(strip + j * a_depth, k, _ROWS))
+                _copy_column(packed_strip + j * _STRIP_STEP, strip + j * a_depth)
             strip = packed_strip
-            strip_depth = _ROWS
+            strip_depth = _STRIP_STEP
         for column in range(0, width, _COLUMNS):
             tile = c + (i * c_step + column)
             next_tile = tile + _COLUMNS if column + _COLUMNS < width else c + (i + _ROWS) * c_step
@@ -125,7 +133,8 @@ def multiply_packed(
     """`matrices.multiply`, where the index of both b and c is `in_order`. `panels` has PACKING_FLOATS of room."""
     tiled_rows = rows - rows % _ROWS
     tiled_width = width - width % _COLUMNS
-    n_blocks = (depth + _MOST_DEPTH - 1) // _MOST_DEPTH
+    most_depth = _MOST_DEPTH if tiled_width > _COLUMNS else _LONE_PANEL_DEPTH
+    n_blocks = (depth + most_depth - 1) // most_depth
     block_depth = (depth + n_blocks - 1) // n_blocks
     block_width = _PANEL_FLOATS // block_depth // _COLUMNS * _COLUMNS
     for column in range(0, tiled_width, block_width):
