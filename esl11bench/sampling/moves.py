@@ -45,9 +45,14 @@ def _rescaling(prior: Prior, n_layers: int) -> Rescaling:
     return Rescaling(marks, n_tried, prior.hierarchy())
 
 
+def _records(count: int, fields: np.dtype) -> np.ndarray:
+    """Zeros whose fields are attributes in Python, as they are in kernels."""
+    return np.zeros(count, np.dtype((np.record, fields)))
+
+
 def new_trace(n_rows: int, n_parameters: int = 0, n_groups: int = 0, thinning: int = 1) -> Trace:
     parameters = np.empty((n_rows, n_parameters), np.float32)
-    return Trace(thinning, parameters, np.empty((n_rows, n_groups)), np.zeros(n_rows, STATISTICS))
+    return Trace(thinning, parameters, np.empty((n_rows, n_groups)), _records(n_rows, STATISTICS))
 
 
 class Tally(NamedTuple):
@@ -74,7 +79,7 @@ class Transition:
         )
 
     def _walker(self, state: State, tuning: Tuning) -> Walker:
-        now = np.zeros(1, SCALARS).view(np.recarray)[0]
+        now = _records(1, SCALARS)[0]
         now.loss = state.loss
         now.noise_precision, now.freedom = state.noise
         now.step_size = tuning.step_size

@@ -13,9 +13,11 @@ from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from esl11bench import BayesianNetClassifier, BayesianNetRegressor, InputError
+from esl11bench.kernels.hmc import iteration
+from esl11bench.kernels.hmc.leapfrog import leapfrog
+from esl11bench.kernels.net.batch import run_batch
 from esl11bench.network import Dense, MaxPool, Network, SharedWeight
 from esl11bench.sampling import moves, schedule
-from esl11bench.training.objective import Objective
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = load_wine(return_X_y=True)
@@ -89,17 +91,22 @@ def test_chains_whose_steps_turn_out_too_long_start_their_draws_again(monkeypatc
 
 @pytest.mark.parametrize("kind", [BayesianNetClassifier, BayesianNetRegressor])
 def test_gradients_are_counted_as_they_are_taken(monkeypatch, kind):
-    taken, whole, single = [], moves.leapfrog, Objective.__call__
+    """The iterations run as Python here, so that each call of the gradient is seen."""
+    taken = []
 
-    def step_by_step(*arguments):
-        loss, n_steps = whole(*arguments)
+    def counted_steps(*arguments):
+        loss, n_steps = leapfrog(*arguments)
         taken.append(n_steps)
         return loss, n_steps
 
-    monkeypatch.setattr(moves, "leapfrog", step_by_step)
-    monkeypatch.setattr(Objective, "__call__", lambda *arguments: taken.append(1) or single(*arguments))
-    rescale = moves.rescale_groups
-    monkeypatch.setattr(moves, "rescale_groups", lambda count, *rest: taken.append(count) or rescale(count, *rest))
+    def counted_batch(gradient, *rest):
+        taken.append(len(gradient) > 0)
+        return run_batch(gradient, *rest)
+
+    monkeypatch.setattr(moves, "iterate", iteration.iterate.py_func)
+    monkeypatch.setattr(iteration, "take_steps", counted_steps)
+    for module in "kernels.hmc.rescale", "kernels.hmc.likelihood", "training.objective":
+        monkeypatch.setattr(f"esl11bench.{module}.run_batch", counted_batch)
     assert short(kind, n_warmup="auto", n_draws="auto").fit(X, y).n_gradients_ == sum(taken)
 
 
@@ -162,19 +169,19 @@ def test_until_posterior_goes_on_to_the_strict_thresholds():
 
 @pytest.fixture
 def gradient_clock(monkeypatch):
-    """A clock on which each step of a trajectory takes a millisecond, and all else nearly no time."""
-    now, whole = [0.0], moves.leapfrog
+    """A clock on which each of an iteration's gradients takes a millisecond, and all else nearly no time."""
+    now = [0.0]
 
-    def timed(*arguments):
-        loss, n_steps = whole(*arguments)
-        now[0] += n_steps / 1000
-        return loss, n_steps
+    def timed(end, walker, *rest):
+        n_before = walker.now.n_gradients
+        iteration.iterate(end, walker, *rest)
+        now[0] += (walker.now.n_gradients - n_before) / 1000
 
     def read():
         now[0] += 1e-6
         return now[0]
 
-    monkeypatch.setattr(moves, "leapfrog", timed)
+    monkeypatch.setattr(moves, "iterate", timed)
     monkeypatch.setattr(time, "perf_counter", read)
     return read
 
