@@ -144,6 +144,9 @@ class Rehearsed(models.Centroids):
         names = [module.name for module in found if module.name.split(".")[2] not in ("digits", "diffusion")]
         modules = [importlib.import_module(name) for name in names]
         entries = {item for module in modules for item in vars(module).values() if isinstance(item, Dispatcher)}
+        # A fit reaches these only as parts of `iterate`. Tests and benchmarks call them alone.
+        inner = {"fill_metric", "prior_and_kinetic_energy", "take_steps", "distance_growth"}
+        entries = {entry for entry in entries if entry.__name__ not in inner}
         assert entries and not (cold := [entry.__name__ for entry in entries if len(entry.signatures) != 1]), cold
         return super().fit(X, y)
 """
