@@ -12,18 +12,18 @@ import argparse
 from pathlib import Path
 
 from esl11bench import load_dataset
-from esl11bench.console import plain_console
-from esl11bench.data.catalogue import SUITE_SETS
-from esl11bench.data.suites import HALVES, SUITES, find_set, suite_names
-from esl11bench.execution.running import Runner, RunOptions
-from esl11bench.reference.calibration import calibration_seconds
-from esl11bench.reference.dividing import builtin_method, read_preset, suite_task
-from esl11bench.reference.shipped import FOLDER, About, Provenance, Shipped, recipe
-from esl11bench.results.records import Identity
-from esl11bench.results.store import open_store
-from esl11bench.results.study import StoredStudy
-from esl11bench.study.methods import check_library
-from esl11bench.study.plan import make_plan
+from esl11bench.harness.console import plain_console
+from esl11bench.harness.data.catalogue import SUITE_SETS
+from esl11bench.harness.data.suites import HALVES, SUITES, find_set, suite_names
+from esl11bench.harness.execution.running import Runner, RunOptions
+from esl11bench.harness.reference.calibration import calibration_seconds
+from esl11bench.harness.reference.dividing import builtin_method, read_preset, suite_task
+from esl11bench.harness.reference.shipped import FOLDER, About, Provenance, Shipped, recipe
+from esl11bench.harness.results.records import Identity
+from esl11bench.harness.results.store import open_store
+from esl11bench.harness.results.study import StoredStudy
+from esl11bench.harness.study.methods import check_library
+from esl11bench.harness.study.plan import make_plan
 
 CPU_LIMIT = 900  # seconds for a cell. Processor time, so that a busy machine times nothing out
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from esl11bench import legacy
+from esl11bench.migrations.modules import find_old_modules
 
 __version__ = "0.1.0"
 
@@ -17,26 +17,26 @@ _HOMES = {
     "Deskewer": "estimators.deskew",
     "DiffusionTreeClassifier": "estimators.diffusion",
     "Distortion": "training.distortion",
-    "GroupPrior": "sampling.priors.settings",
+    "GroupPrior": "bayes.priors",
     "InputError": "errors",
-    "NetPrior": "sampling.priors.settings",
+    "NetPrior": "bayes.priors",
     "NeuralNetClassifier": "estimators.neural",
     "NeuralNetRegressor": "estimators.neural",
     "PrincipalComponents": "estimators.components",
     "ProjectionPursuitRegressor": "estimators.pursuit",
     "UnivariateScreen": "estimators.screen",
-    "add_probes": "data.probes",
-    "compare": "api",
-    "diff": "report.api",
-    "history": "report.api",
-    "load_dataset": "data.load",
-    "load_results": "results.stored",
-    "make_report": "report.api",
-    "run_study": "api",
+    "add_probes": "harness.data.probes",
+    "compare": "harness.comparing",
+    "diff": "harness.report.api",
+    "history": "harness.report.api",
+    "load_dataset": "harness.data.load",
+    "load_results": "harness.results.stored",
+    "make_report": "harness.report.api",
+    "run_study": "harness.studies",
 }
 __all__ = list(_HOMES)
 
-legacy.install()
+find_old_modules()
 
 
 def __getattr__(name: str) -> Any:

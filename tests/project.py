@@ -88,7 +88,7 @@ class Project:
                 stack.enter_context(context)
             stack.enter_context(patch("sys.argv", ["esl11bench", *map(str, arguments)]))
             if not report:
-                stack.enter_context(patch("esl11bench.report.build.write_report"))
+                stack.enter_context(patch("esl11bench.harness.report.build.write_report"))
             try:
                 main()
                 found = 0

@@ -16,12 +16,12 @@ import pandas as pd
 
 from benchmarks.defaults.fitting import development_sets, fit, parser_for
 from esl11bench import GroupPrior, NetPrior
-from esl11bench.data.dataset import Dataset
-from esl11bench.sampling.priors.settings import CLASSIC_CLASSIFIER, without_relevances
-from esl11bench.sampling.schedule import EFFORTS
+from esl11bench.bayes.mcmc.schedule import EFFORTS
+from esl11bench.bayes.priors import CLASSIC_CLASSIFIER, without_relevances
+from esl11bench.harness.data.dataset import Dataset
 
 _BAYESIAN = "esl11bench.estimators.bayesian"
-_SCHEDULE = "esl11bench.sampling.schedule"
+_SCHEDULE = "esl11bench.bayes.mcmc.schedule"
 _AUTO = NetPrior()
 _ONE_LEG = EFFORTS["predictions"]._replace(most_legs=1)
 _TALL = "tabular", "tabular-large", "uci-regression"
@@ -59,15 +59,17 @@ VARIANTS = {
     "wider": Variant({"hidden_layer_sizes": (36, 16)}, suites=("tabular", "uci-regression")),
     "narrower": Variant({"hidden_layer_sizes": (20, 8)}, suites=("tabular-large",)),
     "short-start": Variant(constants={f"{_BAYESIAN}.base.START_EPOCHS": 30}),
-    "every-rescaling": Variant(constants={"esl11bench.sampling.moves.RESCALES_IN_TURN": 100}),
+    "every-rescaling": Variant(constants={"esl11bench.bayes.mcmc.moves.RESCALES_IN_TURN": 100}),
     "one-leg": Variant(constants={f"{_SCHEDULE}.EFFORTS": {"predictions": _ONE_LEG}}),
     "no-doubt": Variant(constants={f"{_BAYESIAN}.calibration.MOST_DOUBT": 0}, suites=_CLASSES),
     "no-blending": Variant(constants={f"{_BAYESIAN}.calibration.MOST_BLEND": 0}, suites=_CLASSES),
     "less-blending": Variant(constants={f"{_BAYESIAN}.calibration.MOST_BLEND": 0.2}, suites=_CLASSES),
     "no-ridge": _prior(suites=("wide",), ridge=False),
     "unbounded-noise": _prior(suites=_CONTINUOUS, noise_variation=replace(_AUTO.noise_variation, largest_scale=None)),
-    "heavier-tails": Variant(constants={"esl11bench.sampling.likelihood.FREEDOM_RANGE": (3, 64)}, suites=_CONTINUOUS),
-    "smooth-start": Variant(constants={"esl11bench.sampling.starting.MOST_LIGHTENINGS": 0}, suites=_CONTINUOUS),
+    "heavier-tails": Variant(
+        constants={"esl11bench.bayes.families.likelihood.FREEDOM_RANGE": (3, 64)}, suites=_CONTINUOUS
+    ),
+    "smooth-start": Variant(constants={"esl11bench.bayes.mcmc.starting.MOST_LIGHTENINGS": 0}, suites=_CONTINUOUS),
     **{f"{noise}-noise": Variant({"noise": noise}, suites=_CONTINUOUS) for noise in ("gaussian", "student", "varying")},
 }
 

@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from esl11bench import BayesianNetClassifier, BayesianNetRegressor, load_dataset
-from esl11bench.data.dataset import Dataset, take_rows
-from esl11bench.data.suites import SUITES, suite_names
+from esl11bench.harness.data.dataset import Dataset, take_rows
+from esl11bench.harness.data.suites import SUITES, suite_names
 
 
 class Trial(NamedTuple):

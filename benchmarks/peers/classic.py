@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.suite.common import Matrix
 from esl11bench import BayesianNetClassifier, UnivariateScreen, load_dataset
-from esl11bench.sampling import rowspace
+from esl11bench.bayes.terms import rowspace
 from esl11bench.training.scaling import Inputs
 
 HIDDEN = 20, 8

@@ -14,10 +14,10 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks.peers.measure import duration, timed
 from esl11bench import BayesianNetClassifier, BayesianNetRegressor, load_dataset
-from esl11bench.data.dataset import Dataset
-from esl11bench.data.suites import suite_names
-from esl11bench.execution.rehearsal import rehearse
-from esl11bench.report.text import number
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.data.suites import suite_names
+from esl11bench.harness.execution.rehearsal import rehearse
+from esl11bench.harness.report.text import number
 from esl11bench.rivals.catboost import CatBoostClassifier, CatBoostRegressor
 
 HEADER = ["Suite", "Set", "Ours", "CatBoost's", "Ours over its", "Our loss", "Its loss", "Our status"]

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from numba import njit
 
+from esl11bench.harness.report.text import number
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.vectors import fma, splat, total
 from esl11bench.network import Network
-from esl11bench.report.text import number
 
 SPEED_HEADER = ["Case", "Peer", "Ours", "Peer's", "Ratio", "Share of peak"]
 

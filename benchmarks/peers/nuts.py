@@ -30,8 +30,8 @@ from benchmarks.peers.classic import (
 )
 from benchmarks.peers.jax_net import Rows, as_rows, faster_form, logits
 from benchmarks.peers.measure import lead, timed
-from esl11bench.report.text import number
-from esl11bench.sampling.priors.settings import CLASSIC_CLASSIFIER, GroupPrior
+from esl11bench.bayes.priors import CLASSIC_CLASSIFIER, GroupPrior
+from esl11bench.harness.report.text import number
 
 HEADER = [
     "Set", "Peer", "Our ESS/s", "Peer's ESS/s", "Ratio", "Our log loss", "Peer's log loss", "Our fit, s",

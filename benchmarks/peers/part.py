@@ -41,7 +41,7 @@ PARTS = {
 
 def _provenance(part: Part) -> str:
     from benchmarks.peers.measure import peak_flops
-    from esl11bench.execution.machine import machine
+    from esl11bench.harness.execution.machine import machine
     from esl11bench.kernels.jit.processor import CPU_NAME, LANES
 
     distributions = metadata.packages_distributions()

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.peers.measure import duration, lead, timed
 from esl11bench import ProjectionPursuitRegressor, load_dataset
-from esl11bench.report.text import number
+from esl11bench.harness.report.text import number
 
 HEADER = ["Case", "Peer", "Ours", "Peer's", "Ratio", "Our test MSE", "Peer's test MSE"]
 _REPEATS = 10

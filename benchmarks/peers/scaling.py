@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.peers.classic import classic_net, fixed_lengths
 from benchmarks.peers.measure import Contender, duration, seconds_each
 from benchmarks.suite.common import SHAPES, Matrix, generated
-from esl11bench.report.text import number
+from esl11bench.harness.report.text import number
 
 HEADER = ["Shape", "Ten times the", "Time a gradient", "Growth in time", "Memory, MB", "Growth in memory"]
 

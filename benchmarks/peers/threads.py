@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks.peers.classic import N_FEATURES, Split, challenge_set, classic_net, fixed_lengths
 from benchmarks.peers.measure import duration, multiply_and_add, seconds_each
-from esl11bench.report.text import number
+from esl11bench.harness.report.text import number
 
 HEADER = ["Set", "Chains", "One core", "Two cores", "Ratio", "Ratio for bare arithmetic"]
 _N_CHAINS = 2

@@ -46,8 +46,8 @@ class Tables(InFolder):
 
     @on_any_commit
     def setup(self, kind: str, scale: int) -> None:
-        from esl11bench.data.tables.options import ReadOptions
-        from esl11bench.data.tables.table import read_table
+        from esl11bench.harness.data.tables.options import ReadOptions
+        from esl11bench.harness.data.tables.table import read_table
 
         n_rows = 460 if kind == "xlsx" else 4600
         path = self.make_folder() / f"table.{kind}"
@@ -66,7 +66,7 @@ class ChallengeFiles(InFolder):
 
     @on_any_commit
     def setup(self, kind: str, scale: int) -> None:
-        from esl11bench.data.nips import read_part
+        from esl11bench.harness.data.nips import read_part
 
         n_rows, n_columns, gap, entry = {
             "non-sparse": (100, 10_000, 1, "1"),

@@ -19,8 +19,8 @@ METHODS = list(_SHORTENED)
 
 def estimator(method: str) -> BaseEstimator:
     """A study's method, untuned, and shortened so that ten times the rows stay affordable."""
-    from esl11bench.study.building import Method, build
-    from esl11bench.study.spec import builtin_specs
+    from esl11bench.harness.study.building import Method, build
+    from esl11bench.harness.study.spec import builtin_specs
 
     model = build(Method(method, builtin_specs()[method], method), _SHORTENED[method], seed=0)
     return with_classic_prior(model)

@@ -86,7 +86,7 @@ class Efficiency:
 
     @on_any_commit
     def setup(self, shape: str) -> None:
-        from esl11bench.sampling.adaptation import TARGET_ACCEPTANCE
+        from esl11bench.bayes.mcmc.adaptation import TARGET_ACCEPTANCE
 
         self.target = TARGET_ACCEPTANCE
         self.runs = _classic_runs(shape)

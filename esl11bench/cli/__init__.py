@@ -17,7 +17,7 @@ def main() -> None:
 
         app()
     except InputError as error:
-        from esl11bench.console import printable
+        from esl11bench.harness.console import printable
 
         print(f"Error: {printable(error)}", file=sys.stderr)
         sys.exit(2)

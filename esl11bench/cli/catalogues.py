@@ -13,8 +13,8 @@ studies = Typer(no_args_is_help=True, help="List and show the preset studies.\n\
 
 def _published(names: list[str]) -> list[str]:
     """The catalogue's names for these sets. A suite's name stands for all its sets."""
-    from esl11bench.data.catalogue import CATALOGUE
-    from esl11bench.data.suites import SUITES, suite_names
+    from esl11bench.harness.data.catalogue import CATALOGUE
+    from esl11bench.harness.data.suites import SUITES, suite_names
 
     spellings = {name.lower(): name for name in CATALOGUE}
     found = []
@@ -34,8 +34,8 @@ def list_datasets(data_dir: DataDir = None) -> None:
 
     Example: esl11bench datasets list
     """
-    from esl11bench.data.catalogue import CATALOGUE, SUITE_SETS, DataFolder
-    from esl11bench.data.load import DERIVED, OFFLINE
+    from esl11bench.harness.data.catalogue import CATALOGUE, SUITE_SETS, DataFolder
+    from esl11bench.harness.data.load import DERIVED, OFFLINE
 
     folder = DataFolder.choose(data_dir)
     heading = None
@@ -64,7 +64,7 @@ def fetch(names: Annotated[list[str], Argument(metavar="NAME...")], data_dir: Da
 
     Example: esl11bench datasets fetch arcene madelon
     """
-    from esl11bench.data.catalogue import DataFolder
+    from esl11bench.harness.data.catalogue import DataFolder
 
     folder = DataFolder.choose(data_dir)
     for name in _published(names):
@@ -79,7 +79,7 @@ def verify(names: Annotated[list[str] | None, Argument(metavar="[NAME]...")] = N
 
     Example: esl11bench datasets verify --data-dir data
     """
-    from esl11bench.data.catalogue import CATALOGUE, DataFolder
+    from esl11bench.harness.data.catalogue import CATALOGUE, DataFolder
 
     folder = DataFolder.choose(data_dir)
     is_faulty = False
@@ -105,7 +105,7 @@ def list_studies() -> None:
 
     Example: esl11bench studies list
     """
-    from esl11bench.study.spec import PRESETS, builtin_specs, read_study
+    from esl11bench.harness.study.spec import PRESETS, builtin_specs, read_study
 
     for name in PRESETS:
         print(f"{name:16}{read_study(str(PRESETS[name]))[0].description}")
@@ -118,7 +118,7 @@ def show(name: str) -> None:
 
     Example: esl11bench studies show nips2003 > mine.toml
     """
-    from esl11bench.study.spec import find_study, read_study
+    from esl11bench.harness.study.spec import find_study, read_study
 
     read_study(name)
     print(find_study(name).read_text("utf-8"), end="")

@@ -10,7 +10,7 @@ from esl11bench.errors import InputError
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from esl11bench.results.study import StoredStudy
+    from esl11bench.harness.results.study import StoredStudy
 
 Folders = Annotated[list[Path], Argument(metavar="DIR...", show_default=False)]
 MetricName = Annotated[
@@ -32,12 +32,12 @@ def only_one(flag: str, values: list[str] | None) -> str | None:
 
 def show_summary(study: "StoredStudy", folder: Path | None, console: "Console") -> int:
     """Print the main tables, and return the exit code. `folder` holds the report."""
-    from esl11bench.console import say
-    from esl11bench.report.analysis import Findings
-    from esl11bench.report.exhibits import pairs, published, scores
-    from esl11bench.report.exhibits.base import Exhibit
-    from esl11bench.report.protocol import reference_text
-    from esl11bench.report.table import Table, to_terminal
+    from esl11bench.harness.console import say
+    from esl11bench.harness.report.analysis import Findings
+    from esl11bench.harness.report.exhibits import pairs, published, scores
+    from esl11bench.harness.report.exhibits.base import Exhibit
+    from esl11bench.harness.report.protocol import reference_text
+    from esl11bench.harness.report.table import Table, to_terminal
 
     findings = Findings(study)
     kinds: list[type[Exhibit]] = [scores.ScoreTable, published.PublishedErrors, published.PublishedScores]
@@ -73,8 +73,8 @@ def report(
       esl11bench report results/quick
       esl11bench report results/monday results/tuesday --metric roc_auc --focus Mine --out paper
     """
-    from esl11bench.console import plain_console
-    from esl11bench.report.api import report_on
+    from esl11bench.harness.console import plain_console
+    from esl11bench.harness.report.api import report_on
 
     console = plain_console()
     study, written = report_on(
@@ -94,9 +94,9 @@ def history(
 
     Example: esl11bench history results/monday results/tuesday
     """
-    from esl11bench.console import plain_console, say
-    from esl11bench.report.api import history_of
-    from esl11bench.report.table import to_terminal
+    from esl11bench.harness.console import plain_console, say
+    from esl11bench.harness.report.api import history_of
+    from esl11bench.harness.report.table import to_terminal
 
     console = plain_console()
     table = history_of(folders, only_one("--metric", metric), methods, datasets, out).table()
@@ -117,8 +117,8 @@ def diff(
 
     Example: esl11bench diff results/before results/after
     """
-    from esl11bench.console import plain_console, say
-    from esl11bench.report import api
+    from esl11bench.harness.console import plain_console, say
+    from esl11bench.harness.report import api
 
     changes = api.diff(old, new, slower=slower)
     say(plain_console(), changes)

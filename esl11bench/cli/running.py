@@ -11,7 +11,7 @@ from esl11bench.errors import InputError
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from esl11bench.results.stored import Results
+    from esl11bench.harness.results.stored import Results
 
 Out = Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/NAME.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes. Default: one a core.")]
@@ -110,9 +110,9 @@ def run(
       esl11bench run nips2003 --jobs 2
       esl11bench run tabular --half development --estimator mymodule:MyModel
     """
-    from esl11bench.api import run_study
-    from esl11bench.console import plain_console
-    from esl11bench.study.spec import parse_assignments
+    from esl11bench.harness.console import plain_console
+    from esl11bench.harness.studies import run_study
+    from esl11bench.harness.study.spec import parse_assignments
 
     console = plain_console()
     results = run_study(
@@ -220,12 +220,12 @@ def compare(
       esl11bench compare visits.xlsx --group patient --metric auc --repeats 3
       esl11bench compare sales.csv --time day --weights volume --metric r2
     """
-    from esl11bench import api
-    from esl11bench.console import plain_console
-    from esl11bench.study.spec import parse_assignments
+    from esl11bench.harness import comparing
+    from esl11bench.harness.console import plain_console
+    from esl11bench.harness.study.spec import parse_assignments
 
     console = plain_console()
-    results = api.compare(
+    results = comparing.compare(
         files,
         target=only_one("--target", target),
         groups=only_one("--group", group),

@@ -12,12 +12,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Seed
+from esl11bench.bayes.diffusion.chain import Chain
+from esl11bench.bayes.diffusion.placing import DrawnTree
+from esl11bench.bayes.diffusion.trees import Draw, bisecting_tree
 from esl11bench.errors import InputError
 from esl11bench.estimators.base import COUNT, POSITIVE, constraints
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
-from esl11bench.sampling.diffusion.chain import Chain
-from esl11bench.sampling.diffusion.placing import DrawnTree
-from esl11bench.sampling.diffusion.trees import Draw, bisecting_tree
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.magnitudes import column_sizes
 

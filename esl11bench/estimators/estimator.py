@@ -6,8 +6,8 @@ from typing import ClassVar, Concatenate, ParamSpec, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from esl11bench.estimators.migrations import VERSION_KEY, upgraded
-from esl11bench.plain import PICKLE_VERSION, Fields, flatten, restore
+from esl11bench.migrations.pickles import VERSION_KEY, upgraded
+from esl11bench.pickling import PICKLE_VERSION, Fields, flatten, restore
 
 Arguments = ParamSpec("Arguments")
 Model = TypeVar("Model", bound="Estimator")

@@ -9,7 +9,7 @@ import numpy as np
 
 from esl11bench.errors import InputError
 from esl11bench.kernels.net.tables import ACTIVATIONS
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 
 Shape = tuple[int, int, int]  # maps, height, width
 

@@ -21,7 +21,7 @@ from esl11bench.network.layers import (
     patch_table,
 )
 from esl11bench.network.network import Network, count
-from esl11bench.plain import register
+from esl11bench.pickling import register
 
 _KINDS = {
     Dense: t.DENSE,

@@ -20,7 +20,7 @@ from esl11bench.network.layers import (
     not_a_layer,
     output_shape,
 )
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 
 MAX_LINKS = 500_000_000
 

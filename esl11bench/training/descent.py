@@ -11,7 +11,7 @@ import numpy as np
 from esl11bench.errors import DivergenceError
 from esl11bench.kernels.net.frame import aligned_zeros, whole_lines
 from esl11bench.kernels.sgd import Descent, is_bounded, make_rows
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.training.distortion import Distortion
 from esl11bench.training.jobs import Tick
 from esl11bench.training.objective import Problem, starting_point

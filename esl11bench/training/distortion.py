@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from esl11bench.errors import InputError
 from esl11bench.kernels.warp import warp
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.training.magnitudes import refuse_huge
 
 LARGEST_PIXEL = float(np.finfo(np.float32).max)

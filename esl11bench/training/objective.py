@@ -11,7 +11,7 @@ from esl11bench.kernels.net.batch import Batch, batch_workspace, make_batch, run
 from esl11bench.kernels.net.frame import aligned_zeros
 from esl11bench.kernels.net.tables import LARGEST_BLOCK, N_OUT, check_loss
 from esl11bench.network.layout import Layout
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.training.scaling import SPARSE_BELOW, Inputs
 
 _NOTHING = aligned_zeros(0)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from esl11bench.errors import InputError
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.training.magnitudes import LARGEST_IN_KERNELS, refuse_beyond_float32
 
 MOST_INK = 1e6  # kernels sum its cube in float32

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import BSpline
 
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.training.smoothers import Smooth
 
 _HALVINGS = 4

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from esl11bench.aliases import Matrix, Selection
 from esl11bench.network import Dense, LocallyConnected, Network, SharedWeight
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.training.magnitudes import (
     LARGEST_IN_KERNELS,
     binary_units,

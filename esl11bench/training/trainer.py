@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.training.descent import Descender, DescentSettings
 from esl11bench.training.jobs import Tick
 from esl11bench.training.minimise import minimise

@@ -4,8 +4,8 @@ import io
 import tempfile
 from pathlib import Path
 
-from esl11bench.data.tables.options import ReadOptions
-from esl11bench.data.tables.table import read_table
+from esl11bench.harness.data.tables.options import ReadOptions
+from esl11bench.harness.data.tables.table import read_table
 
 
 def read(content, test=None, **options):

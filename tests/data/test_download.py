@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from esl11bench import InputError
-from esl11bench.data import download
-from esl11bench.data.catalogue import CATALOGUE, DataFolder, Entry
+from esl11bench.harness.data import download
+from esl11bench.harness.data.catalogue import CATALOGUE, DataFolder, Entry
 
 CONTENT = b"1 2 3 4 5 6"
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import sparse
 
 from esl11bench import InputError, add_probes, load_dataset
-from esl11bench.data.load import OFFLINE
-from esl11bench.data.nips import read_part
+from esl11bench.harness.data.load import OFFLINE
+from esl11bench.harness.data.nips import read_part
 
 
 @pytest.mark.parametrize(

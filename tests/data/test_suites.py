@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from esl11bench import InputError, load_dataset
-from esl11bench.data.catalogue import SUITE_SETS
-from esl11bench.data.suites import in_half, published_splits, stratified_folds, suite_names
+from esl11bench.harness.data.catalogue import SUITE_SETS
+from esl11bench.harness.data.suites import in_half, published_splits, stratified_folds, suite_names
 
 # Shipped scores, and the scores that users have published, rest on these splits. They must never change.
 SPLIT_DIGESTS = {

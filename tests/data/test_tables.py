@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file
 
 from esl11bench import InputError
-from esl11bench.data.tables import options
-from esl11bench.data.tables.options import ReadOptions
-from esl11bench.data.tables.table import from_arrays, from_frame, read_table
+from esl11bench.harness.data.tables import options
+from esl11bench.harness.data.tables.options import ReadOptions
+from esl11bench.harness.data.tables.table import from_arrays, from_frame, read_table
 from tests.data.tables import read, saved
 
 rng = np.random.default_rng(0)

@@ -14,10 +14,10 @@ from pyarrow import parquet
 from scipy import sparse
 
 from esl11bench import InputError
-from esl11bench.data.tables import options
-from esl11bench.data.tables.formats import read_arff
-from esl11bench.data.tables.options import ReadOptions
-from esl11bench.data.tables.table import from_arrays, from_frame
+from esl11bench.harness.data.tables import options
+from esl11bench.harness.data.tables.formats import read_arff
+from esl11bench.harness.data.tables.options import ReadOptions
+from esl11bench.harness.data.tables.table import from_arrays, from_frame
 from tests.data.tables import read, saved
 
 A = np.random.default_rng(0).normal(size=24).round(2)

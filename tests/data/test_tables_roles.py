@@ -6,9 +6,9 @@ import pytest
 from scipy import sparse
 
 from esl11bench import InputError
-from esl11bench.data.dataset import Dataset
-from esl11bench.data.tables.options import ReadOptions
-from esl11bench.data.tables.table import from_arrays, from_frame
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.data.tables.options import ReadOptions
+from esl11bench.harness.data.tables.table import from_arrays, from_frame
 from tests.data.tables import read, saved
 
 rng = np.random.default_rng(0)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from esl11bench.sampling.diffusion import chain as chains
-from esl11bench.sampling.diffusion.chain import Chain, LogVariances
-from esl11bench.sampling.diffusion.placing import DrawnTree
-from esl11bench.sampling.diffusion.trees import Draw, bisecting_tree, gathered, linked_tree
+from esl11bench.bayes.diffusion import chain as chains
+from esl11bench.bayes.diffusion.chain import Chain, LogVariances
+from esl11bench.bayes.diffusion.placing import DrawnTree
+from esl11bench.bayes.diffusion.trees import Draw, bisecting_tree, gathered, linked_tree
 from tests.diffusion import naive
 
 N_ROWS = 6

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from esl11bench.report.analysis import Findings
-from esl11bench.report.exhibits.mnist_table import MnistTable, mnist_rows
-from esl11bench.report.exhibits.published import PublishedErrors
-from esl11bench.results.manifest import Published
-from esl11bench.study.building import build, parameters
-from esl11bench.study.methods import choose_methods
-from esl11bench.study.spec import read_study, validated
+from esl11bench.harness.report.analysis import Findings
+from esl11bench.harness.report.exhibits.mnist_table import MnistTable, mnist_rows
+from esl11bench.harness.report.exhibits.published import PublishedErrors
+from esl11bench.harness.results.manifest import Published
+from esl11bench.harness.study.building import build, parameters
+from esl11bench.harness.study.methods import choose_methods
+from esl11bench.harness.study.spec import read_study, validated
 from tests.report.made_up import changed, with_mistakes
 
 STUDY, _ = read_study("mnist-full")

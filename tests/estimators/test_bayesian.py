@@ -13,11 +13,11 @@ from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from esl11bench import BayesianNetClassifier, BayesianNetRegressor, InputError
+from esl11bench.bayes.mcmc import moves, schedule
 from esl11bench.kernels.hmc import iteration
 from esl11bench.kernels.hmc.leapfrog import leapfrog
 from esl11bench.kernels.net.batch import run_batch
 from esl11bench.network import Dense, MaxPool, Network, SharedWeight
-from esl11bench.sampling import moves, schedule
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = load_wine(return_X_y=True)
@@ -58,7 +58,7 @@ def test_chains_that_disagree_start_afresh_and_keep_their_draws(monkeypatch):
     assert one_leg.diagnostics_["status"] == "ok"
     starts, start = [], schedule.starting_position
     monkeypatch.setattr(schedule, "starting_position", lambda *given: starts.append(1) or start(*given))
-    monkeypatch.setattr("esl11bench.sampling.diagnostics.tolerance", lambda *_: 0)
+    monkeypatch.setattr("esl11bench.bayes.mcmc.diagnostics.tolerance", lambda *_: 0)
     four_legs = short(BayesianNetClassifier, n_warmup="auto", n_draws="auto").fit(X, y)
     assert len(starts) == 4 * 2
     first, all_four = one_leg.predict_proba_draws(X), four_legs.predict_proba_draws(X)
@@ -74,7 +74,7 @@ def test_a_fit_is_cut_short_if_the_time_forbids_a_later_leg(monkeypatch):
         return can_afford(sampler, chains, n_gradients, next(costs))
 
     monkeypatch.setattr(schedule.Sampler, "_can_afford", with_time_for_one_more)
-    monkeypatch.setattr("esl11bench.sampling.diagnostics.tolerance", lambda *_: 0)
+    monkeypatch.setattr("esl11bench.bayes.mcmc.diagnostics.tolerance", lambda *_: 0)
     assert short(BayesianNetClassifier, n_warmup="auto", n_draws="auto").fit(X, y).diagnostics_["cut_short"]
 
 
@@ -83,8 +83,8 @@ def test_chains_whose_steps_turn_out_too_long_start_their_draws_again(monkeypatc
     def overreaching(warm_up):
         return replace(warm_up.tuning, step_size=5 * warm_up.tuning.step_size)
 
-    monkeypatch.setattr("esl11bench.sampling.adaptation.WarmUp.final_tuning", overreaching)
-    monkeypatch.setattr("esl11bench.sampling.diagnostics.tolerance", lambda *_: 0)
+    monkeypatch.setattr("esl11bench.bayes.mcmc.adaptation.WarmUp.final_tuning", overreaching)
+    monkeypatch.setattr("esl11bench.bayes.mcmc.diagnostics.tolerance", lambda *_: 0)
     assert short(n_warmup=n_warmup, n_draws=30).fit(X, y).diagnostics_["acceptance"] < 0.4
     assert short(n_warmup=n_warmup, n_draws="auto").fit(X, y).diagnostics_["acceptance"] > 0.5
 

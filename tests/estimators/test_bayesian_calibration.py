@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from sklearn.datasets import load_digits
 
 from esl11bench import BayesianNetClassifier, NetPrior
-from esl11bench.estimators.bayesian.calibration import blended
+from esl11bench.bayes.calibration import blended
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 SHORT = {"n_warmup": 30, "n_draws": 30, "max_steps": 16, "random_state": 0}

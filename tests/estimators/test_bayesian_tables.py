@@ -11,10 +11,10 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from esl11bench import BayesianNetClassifier, BayesianNetRegressor, GroupPrior, InputError, NetPrior
-from esl11bench.estimators.bayesian.cases import cases_without_copies, merged_cases
-from esl11bench.estimators.bayesian.inputs.curves import MOST_BENDS, find_curves
-from esl11bench.estimators.bayesian.inputs.ridge import fit_ridge
-from esl11bench.estimators.bayesian.inputs.steps import find_steps
+from esl11bench.bayes.cases import cases_without_copies, merged_cases
+from esl11bench.bayes.terms.curves import MOST_BENDS, find_curves
+from esl11bench.bayes.terms.ridge import fit_ridge
+from esl11bench.bayes.terms.thresholds import find_steps
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 SHORT = {"n_warmup": 30, "n_draws": 30, "max_steps": 16, "random_state": 0}
@@ -184,8 +184,8 @@ def test_the_ridges_held_out_logits_are_those_of_refits(monkeypatch):
     rng = np.random.default_rng(0)
     classes, weights = np.arange(15) % 3, rng.uniform(0.5, 2, 15)
     X = rng.normal(size=(15, 9)) + 2 * np.eye(9)[classes]
-    monkeypatch.setattr("esl11bench.estimators.bayesian.inputs.ridge._PENALTIES", np.array([0.5]))
-    monkeypatch.setattr("esl11bench.estimators.bayesian.inputs.ridge._best_gain", lambda *_: (0, 1))
+    monkeypatch.setattr("esl11bench.bayes.terms.ridge._PENALTIES", np.array([0.5]))
+    monkeypatch.setattr("esl11bench.bayes.terms.ridge._best_gain", lambda *_: (0, 1))
     penalty = 0.5 * np.median(np.linalg.eigvalsh(np.cov(X.T, aweights=weights, bias=True) * weights.sum()))
     log_shares = np.log(np.bincount(classes, weights) / weights.sum())
 

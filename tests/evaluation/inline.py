@@ -2,9 +2,9 @@
 
 from unittest.mock import patch
 
-from esl11bench import api
-from esl11bench.evaluation.cell import perform
-from esl11bench.execution.running import Runner
+import esl11bench
+from esl11bench.harness.evaluation.cell import perform
+from esl11bench.harness.execution.running import Runner
 
 current = None  # the task that is being performed
 
@@ -27,15 +27,15 @@ class InlineRunner(Runner):
 
 
 def inline():
-    return patch("esl11bench.api.running.Runner", InlineRunner)
+    return patch("esl11bench.harness.running.Runner", InlineRunner)
 
 
 def compare(*data, **options):
     """Only the given estimators, unless methods are named."""
     with inline():
-        return api.compare(*data, **{"methods": [], "verbose": False} | options)
+        return esl11bench.compare(*data, **{"methods": [], "verbose": False} | options)
 
 
 def run_study(study, **options):
     with inline():
-        return api.run_study(study, verbose=False, **options)
+        return esl11bench.run_study(study, verbose=False, **options)

@@ -29,9 +29,9 @@ from sklearn.svm import SVC, LinearSVC
 from xgboost import XGBClassifier
 
 from esl11bench import InputError
-from esl11bench.data.dataset import Dataset
-from esl11bench.evaluation.encoding import Rows, encode
-from esl11bench.evaluation.predicting import Model
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.evaluation.encoding import Rows, encode
+from esl11bench.harness.evaluation.predicting import Model
 from tests.evaluation.inline import compare
 
 FOLDS = KFold(2, shuffle=True, random_state=0)

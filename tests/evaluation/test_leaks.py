@@ -12,12 +12,12 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, TimeSeriesS
 from sklearn.naive_bayes import GaussianNB
 
 from esl11bench import load_dataset
-from esl11bench.data.dataset import Dataset
-from esl11bench.evaluation.cell import perform
-from esl11bench.study import plan
-from esl11bench.study.building import locate
-from esl11bench.study.methods import choose_methods
-from esl11bench.study.spec import builtin_specs, validated
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.evaluation.cell import perform
+from esl11bench.harness.study import plan
+from esl11bench.harness.study.building import locate
+from esl11bench.harness.study.methods import choose_methods
+from esl11bench.harness.study.spec import builtin_specs, validated
 from tests.evaluation import inline
 from tests.evaluation.inline import compare
 

@@ -8,9 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.naive_bayes import GaussianNB
 
-from esl11bench import InputError, api, load_results
-from esl11bench.report.protocol import caveats, protocol_text
-from esl11bench.results.merging import merged
+import esl11bench
+from esl11bench import InputError, load_results
+from esl11bench.harness.report.protocol import caveats, protocol_text
+from esl11bench.harness.results.merging import merged
 from tests.evaluation.inline import compare
 
 RNG = np.random.default_rng(0)
@@ -69,8 +70,8 @@ def test_seeing_test_rows_changes_only_the_keys_of_pca_and_forbids_a_merge():
 @pytest.mark.long
 def test_a_new_method_takes_the_stored_components(tmp_path):
     options = {"features": "pca", "methods": [], "folds": 2, "out": tmp_path / "out", "jobs": 1, "verbose": False}
-    first = api.compare(X, Y, estimators={"a": GaussianNB()}, **options)
-    api.compare(X, Y, estimators={"a": GaussianNB(), "b": GaussianNB()}, **options)
+    first = esl11bench.compare(X, Y, estimators={"a": GaussianNB()}, **options)
+    esl11bench.compare(X, Y, estimators={"a": GaussianNB(), "b": GaussianNB()}, **options)
     second = load_results(tmp_path / "out")
     assert [found.finished for found in second.study.selections.values()] == [
         found.finished for found in first.study.selections.values()

@@ -15,7 +15,7 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 import esl11bench
-from esl11bench.execution import cluster as backend
+from esl11bench.harness.execution import cluster as backend
 from tests.project import PATIENCE, is_running, small_table, wait_until
 
 distributed = pytest.importorskip("distributed")

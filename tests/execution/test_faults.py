@@ -11,9 +11,9 @@ from contextlib import suppress
 import pytest
 
 from esl11bench import load_results
-from esl11bench.api import running
-from esl11bench.execution.running import RunOptions
-from esl11bench.results.records import Cell
+from esl11bench.harness import running
+from esl11bench.harness.execution.running import RunOptions
+from esl11bench.harness.results.records import Cell
 from tests.project import PATIENCE, descendants, is_running, wait_until
 
 FAULTS = {

@@ -8,9 +8,9 @@ import pytest
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 
-from esl11bench.execution.processes import serving
-from esl11bench.study.building import Method, build
-from esl11bench.study.spec import MethodSpec
+from esl11bench.harness.execution.processes import serving
+from esl11bench.harness.study.building import Method, build
+from esl11bench.harness.study.spec import MethodSpec
 
 MEDDLERS = """
 import os, random, warnings

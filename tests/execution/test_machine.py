@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from esl11bench.execution import machine
-from esl11bench.results.study import is_one_kind, processor
+from esl11bench.harness.execution import machine
+from esl11bench.harness.results.study import is_one_kind, processor
 
 DESCRIBED = "processor\t: 0\nvendor_id\t: AuthenticAMD\ncpu family\t: 25\nmodel\t\t: {}\nmodel name\t: AMD EPYC\n"
 

@@ -10,9 +10,9 @@ import sys
 import pytest
 
 import esl11bench
-from esl11bench.api import running
-from esl11bench.execution.usage.libraries import LibraryFolder
-from esl11bench.results.records import Cell, Identity, Selection
+from esl11bench.harness import running
+from esl11bench.harness.execution.usage.libraries import LibraryFolder
+from esl11bench.harness.results.records import Cell, Identity, Selection
 from tests.project import Project
 
 STUDY = """
@@ -165,7 +165,7 @@ def test_a_stale_cell_is_not_shown_when_its_rerun_is_cut_short(project, monkeypa
     project.edit("models.py", "0.01 * jitter", "0.02 * jitter")
     before = project.cell_files()
     assert "2 to run" in project.run(*project.comparing("Centroids"), "--dry-run") and project.cell_files() == before
-    monkeypatch.setattr("esl11bench.execution.running._work_through", lambda *_: sys.exit(5))
+    monkeypatch.setattr("esl11bench.harness.execution.running._work_through", lambda *_: sys.exit(5))
     project.run(*project.comparing("Centroids"), code=5)
     assert project.scores().empty
 
@@ -175,7 +175,7 @@ def test_a_built_in_method_depends_on_its_own_code_and_libraries(project):
     project.run(*project.comparing("Centroids", folds=None), *methods, "--features", "all,screened", report=False)
     used = {cell.identity[1:3]: cell.used for cell in map(Cell.read, project.cell_files())}
     net, trees, mine = (used["all", name] for name in ("bayesian-net", "boosted-trees", "Centroids"))
-    assert {"esl11bench.kernels.jit.compiler", "esl11bench.evaluation.cell"} <= set(net.modules)
+    assert {"esl11bench.kernels.jit.compiler", "esl11bench.harness.evaluation.cell"} <= set(net.modules)
     assert any(name.startswith("esl11bench.kernels.hmc.") for name in net.modules)
     assert {"numba", "llvmlite", "numpy"} <= set(net.packages) and "xgboost" not in net.packages
     assert "xgboost" in trees.packages and "numba" not in trees.packages | mine.packages
@@ -206,7 +206,7 @@ def test_given_cells_are_not_run_and_a_full_store_starts_no_worker(project, monk
     arguments = project.comparing("Centroids", "Chatters")
     assert "2 from the reference, 0 already stored, 2 to run" in project.run(*arguments, report=False)
     assert project.take_marks() == ["Centroids"] * 2
-    monkeypatch.setattr("esl11bench.execution.running.Sandbox", None)
+    monkeypatch.setattr("esl11bench.harness.execution.running.Sandbox", None)
     assert "0 to run" in project.run(*arguments, report=False)
 
 
@@ -223,7 +223,7 @@ results = esl11bench.compare("data.csv", estimators=Mine(), methods=[], holdout=
 
 
 def test_a_class_in_a_script_is_stored_and_noticed_when_edited(project, monkeypatch, capsys):
-    monkeypatch.setattr("esl11bench.report.build.write_report", lambda *_: None)
+    monkeypatch.setattr("esl11bench.harness.report.build.write_report", lambda *_: None)
     project.write("helper.py", "")
 
     def run(script):

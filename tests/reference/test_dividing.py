@@ -4,11 +4,11 @@ import pytest
 
 from benchmarks import reference as command
 from esl11bench import InputError, load_results, run_study
-from esl11bench.reference import divide, dividing, shipped
-from esl11bench.reference.shipped import About, Provenance, Shipped
-from esl11bench.results.manifest import DatasetInfo
-from esl11bench.results.records import Cell, Identity, SamplerDiagnostics
-from esl11bench.study.spec import merged, validated
+from esl11bench.harness.reference import divide, dividing, shipped
+from esl11bench.harness.reference.shipped import About, Provenance, Shipped
+from esl11bench.harness.results.manifest import DatasetInfo
+from esl11bench.harness.results.records import Cell, Identity, SamplerDiagnostics
+from esl11bench.harness.study.spec import merged, validated
 from tests.evaluation import inline
 
 PRESET = dividing.read_preset("tabular")

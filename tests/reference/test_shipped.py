@@ -6,13 +6,13 @@ When one of these fails, rewrite the method's cells: `python -m benchmarks.refer
 import pytest
 
 from esl11bench import load_dataset, run_study
-from esl11bench.data.catalogue import SUITE_SETS
-from esl11bench.data.suites import SUITES, suite_names
-from esl11bench.evaluation.cell import perform
-from esl11bench.reference.dividing import builtin_method, read_preset, suite_task
-from esl11bench.reference.shipped import Shipped, recipe
-from esl11bench.stats.metrics import METRICS
-from esl11bench.study.plan import make_plan
+from esl11bench.harness.data.catalogue import SUITE_SETS
+from esl11bench.harness.data.suites import SUITES, suite_names
+from esl11bench.harness.evaluation.cell import perform
+from esl11bench.harness.reference.dividing import builtin_method, read_preset, suite_task
+from esl11bench.harness.reference.shipped import Shipped, recipe
+from esl11bench.harness.stats.metrics import METRICS
+from esl11bench.harness.study.plan import make_plan
 
 SHIPPED = {suite: Shipped.read(suite) for suite in SUITES}
 CHEAPEST = {"tabular": "blood-transfusion-service-center", "wide": "lung_small", "uci-regression": "yacht"}

@@ -1,16 +1,8 @@
-"""What a program written against the package can see, and the small models whose pickles are kept.
-
-`python -m tests.released.surface FOLDER`, with a release on the path, records that release in the folder.
-"""
+"""What a program that follows the manual can see, and the small models that commit 970b5dd pickled."""
 
 import inspect
-import json
-import pickle
-import re
-import sys
 import warnings
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import typer
@@ -99,8 +91,8 @@ def small_models():
         "screen": (eb.UnivariateScreen(2), "tall", 2),
         "ard": (eb.ARDSelector(2, hidden_layer_sizes=2, **chains), "tall", 2),
         "deskewer": (eb.Deskewer(), "images", 2),
-        "shrink": (locate("esl11bench.study.digit_parts:Shrink")(4, 2), "images", 2),
-        "radial-basis": (locate("esl11bench.study.digit_parts:RadialBasis")(2, random_state=0), "tall", 2),
+        "shrink": (locate("esl11bench.digits.parts:Shrink")(4, 2), "images", 2),
+        "radial-basis": (locate("esl11bench.digits.parts:RadialBasis")(2, random_state=0), "tall", 2),
     }
 
 
@@ -131,35 +123,3 @@ def outputs(model, name):
         if hasattr(model, attribute):
             said[attribute] = getattr(model, attribute)
     return {key: np.asarray(values, float).tolist() for key, values in said.items()}
-
-
-def record(folder):
-    quoted = "".join(path.read_text() for path in Path(eb.__file__).parent.rglob("*.toml"))
-    addresses = {f"{module.__name__}:{name}" for module in (eb, nets) for name in module.__all__}
-    addresses |= {f"{locate(address).__module__}:{address.partition(':')[2]}" for address in addresses}
-    addresses |= set(re.findall(r'"(esl11bench[\w.]*:\w+)"', quoted))
-    addresses |= {"esl11bench.data.dataset:Dataset", "esl11bench.errors:DivergenceError"}
-    (folder / "pickles").mkdir(parents=True, exist_ok=True)
-    models = {}
-    for name in small_models():
-        model = fitted(name)
-        (folder / "pickles" / f"{name}.pickle").write_bytes(pickle.dumps(model))
-        models[name] = {
-            "attributes": fitted_attributes(model),
-            "diagnostics": list(getattr(model, "diagnostics_", ())),
-            "outputs": outputs(model, name),
-        }
-    spec = import_module("esl11bench.study.spec")
-    surface = {
-        "calls": {address: describe(locate(address)) for address in sorted(addresses)},
-        "commands": commands(),
-        "names": {"presets": list(spec.PRESETS), "methods": list(spec.builtin_specs())},
-        "models": models,
-    }
-    for part, content in surface.items():
-        lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
-        (folder / f"{part}.json").write_text(f"{{\n{lines}\n}}\n")
-
-
-if __name__ == "__main__":
-    record(Path(sys.argv[1]))

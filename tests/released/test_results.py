@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from esl11bench import InputError, load_results
-from esl11bench.results.manifest import parse_manifest
-from esl11bench.results.study import StoredStudy
+from esl11bench.harness.results.manifest import parse_manifest
+from esl11bench.harness.results.study import StoredStudy
 
 STORED = Path(__file__).with_name("format-1")
 

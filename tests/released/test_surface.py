@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from esl11bench.study.spec import PRESETS, builtin_specs
+from esl11bench.harness.study.spec import PRESETS, builtin_specs
 from tests.released import surface
 
 RELEASE = Path(__file__).with_name("0.1.0")

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from esl11bench.results.manifest import MANIFEST, DatasetInfo, Entry, Manifest, MethodInfo, ProtocolInfo
-from esl11bench.results.records import Cell, Identity, Ingredients, Targets
-from esl11bench.results.store import digest, open_store
-from esl11bench.results.study import StoredStudy
-from esl11bench.stats.metrics import Predictions
-from esl11bench.stats.predictive import with_gaussian
+from esl11bench.harness.results.manifest import MANIFEST, DatasetInfo, Entry, Manifest, MethodInfo, ProtocolInfo
+from esl11bench.harness.results.records import Cell, Identity, Ingredients, Targets
+from esl11bench.harness.results.store import digest, open_store
+from esl11bench.harness.results.study import StoredStudy
+from esl11bench.harness.stats.metrics import Predictions
+from esl11bench.harness.stats.predictive import with_gaussian
 
 N_ROWS = 200
 CLASSES = np.arange(N_ROWS) % 2

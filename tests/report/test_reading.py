@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from esl11bench import InputError, history, load_results, make_report
-from esl11bench.report import api, page
-from esl11bench.report.diff import compare_studies
-from esl11bench.report.protocol import protocol_text
-from esl11bench.report.table import frame_to_csv
-from esl11bench.results.frames import ranks_frame
-from esl11bench.results.merging import merged, narrowed
-from esl11bench.results.records import Cell, Ingredients, Targets, Usage
-from esl11bench.results.stored import Results
-from esl11bench.results.study import StoredStudy
+from esl11bench.harness.report import api, page
+from esl11bench.harness.report.diff import compare_studies
+from esl11bench.harness.report.protocol import protocol_text
+from esl11bench.harness.report.table import frame_to_csv
+from esl11bench.harness.results.frames import ranks_frame
+from esl11bench.harness.results.merging import merged, narrowed
+from esl11bench.harness.results.records import Cell, Ingredients, Targets, Usage
+from esl11bench.harness.results.stored import Results
+from esl11bench.harness.results.study import StoredStudy
 from tests.report.made_up import N_ROWS, changed, saved, with_mistakes, with_noise
 
 SCORER = """

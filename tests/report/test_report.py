@@ -12,23 +12,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from esl11bench.console import plain_console
-from esl11bench.report import build
-from esl11bench.report.analysis import Findings
-from esl11bench.report.api import make_report
-from esl11bench.report.conclusion import conclusion
-from esl11bench.report.exhibits import curves, published, ranking_figures, scores
-from esl11bench.report.exhibits.models import reliability
-from esl11bench.report.focus import duels, statement
-from esl11bench.report.latex import to_latex
-from esl11bench.report.protocol import caveats
-from esl11bench.results.manifest import Published
-from esl11bench.results.merging import narrowed, ranked_by
-from esl11bench.results.records import Identity
-from esl11bench.results.store import open_store
-from esl11bench.results.stored import Results
-from esl11bench.results.study import StoredStudy
-from esl11bench.stats.metrics import METRICS
+from esl11bench.harness.console import plain_console
+from esl11bench.harness.report import build
+from esl11bench.harness.report.analysis import Findings
+from esl11bench.harness.report.api import make_report
+from esl11bench.harness.report.conclusion import conclusion
+from esl11bench.harness.report.exhibits import curves, published, ranking_figures, scores
+from esl11bench.harness.report.exhibits.models import reliability
+from esl11bench.harness.report.focus import duels, statement
+from esl11bench.harness.report.latex import to_latex
+from esl11bench.harness.report.protocol import caveats
+from esl11bench.harness.results.manifest import Published
+from esl11bench.harness.results.merging import narrowed, ranked_by
+from esl11bench.harness.results.records import Identity
+from esl11bench.harness.results.store import open_store
+from esl11bench.harness.results.stored import Results
+from esl11bench.harness.results.study import StoredStudy
+from esl11bench.harness.stats.metrics import METRICS
 from tests.project import COMMAND
 from tests.report.made_up import changed, saved, with_mistakes, with_noise
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from esl11bench.stats import bayes, intervals, ranks
-from esl11bench.stats.comparison import Performance
-from esl11bench.stats.metrics import METRICS, Predictions, balanced_choices
+from esl11bench.harness.stats import bayes, intervals, ranks
+from esl11bench.harness.stats.comparison import Performance
+from esl11bench.harness.stats.metrics import METRICS, Predictions, balanced_choices
 
 SEEDS = st.integers(0, 10_000)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from esl11bench.stats import bayes, intervals, ranks
-from esl11bench.stats.metrics import METRICS, Predictions
+from esl11bench.harness.stats import bayes, intervals, ranks
+from esl11bench.harness.stats.metrics import METRICS, Predictions
 
 
 def rate(trial, n_trials):

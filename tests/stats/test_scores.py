@@ -11,12 +11,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
 from esl11bench import InputError
-from esl11bench.stats import elo, ranks
-from esl11bench.stats.comparison import Performance, contrast, corrected_t
-from esl11bench.stats.intervals import Estimate, StandardError
-from esl11bench.stats.metrics import METRICS, Predictions, metrics_for, take
-from esl11bench.stats.predictive import QUANTILE_LEVELS, gaussian_crps, quantile_crps, with_gaussian
-from esl11bench.stats.scorers import check_metric, find_metric, from_other_scores, rehearsal, scorer_metric
+from esl11bench.harness.stats import elo, ranks
+from esl11bench.harness.stats.comparison import Performance, contrast, corrected_t
+from esl11bench.harness.stats.intervals import Estimate, StandardError
+from esl11bench.harness.stats.metrics import METRICS, Predictions, metrics_for, take
+from esl11bench.harness.stats.predictive import QUANTILE_LEVELS, gaussian_crps, quantile_crps, with_gaussian
+from esl11bench.harness.stats.scorers import check_metric, find_metric, from_other_scores, rehearsal, scorer_metric
 
 SEEDS = st.integers(0, 10_000)
 

@@ -12,9 +12,10 @@ from scipy import stats
 from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 
-from esl11bench import InputError, api, load_dataset
+import esl11bench
+from esl11bench import InputError, load_dataset
 from esl11bench.cli.app import app
-from esl11bench.data.dataset import Dataset
+from esl11bench.harness.data.dataset import Dataset
 from tests.evaluation.inline import compare, run_study
 from tests.project import small_table
 
@@ -103,7 +104,7 @@ def test_any_key_of_a_study_file_is_an_option():
         run_study("quick", tunning={})
 
 
-@pytest.mark.parametrize(("command", "function"), [("compare", api.compare), ("run", api.run_study)])
+@pytest.mark.parametrize(("command", "function"), [("compare", esl11bench.compare), ("run", esl11bench.run_study)])
 def test_python_can_do_all_that_the_commands_can(command, function):
     renamed = {"files": "data", "group": "groups", "estimator": "estimators", "scheduler": "client"}
     renamed["assignments"] = "settings"

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from esl11bench.study.search import candidates
-from esl11bench.study.spec import MethodSpec
+from esl11bench.harness.study.search import candidates
+from esl11bench.harness.study.spec import MethodSpec
 
 
 def space(**search):

@@ -1,10 +1,10 @@
 import pytest
 
 from esl11bench import InputError
-from esl11bench.study.building import build
-from esl11bench.study.checking import check_method
-from esl11bench.study.methods import check_library, choose_methods
-from esl11bench.study.spec import PRESETS, builtin_specs, read_study, validated
+from esl11bench.harness.study.building import build
+from esl11bench.harness.study.checking import check_method
+from esl11bench.harness.study.methods import check_library, choose_methods
+from esl11bench.harness.study.spec import PRESETS, builtin_specs, read_study, validated
 
 
 @pytest.mark.parametrize("name", PRESETS)

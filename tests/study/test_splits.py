@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold, LeavePOut, PredefinedSplit, ShuffleSplit, TimeSeriesSplit
 
 from esl11bench import InputError
-from esl11bench.data.dataset import Dataset
-from esl11bench.study.spec import Protocol
-from esl11bench.study.splits import forward_splits, make_splits, split_data, training_subsets
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.study.spec import Protocol
+from esl11bench.harness.study.splits import forward_splits, make_splits, split_data, training_subsets
 
 
 def numbers(n_rows, **fields):

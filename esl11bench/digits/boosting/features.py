@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 from esl11bench.kernels.digits.stumps import Features
 from esl11bench.kernels.net.frame import aligned_zeros
 from esl11bench.kernels.simd.matrices import padded
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 
 _BLOCK = 256
 

@@ -7,7 +7,7 @@ from sklearn.utils import gen_batches
 
 from esl11bench.errors import InputError
 from esl11bench.kernels.digits.similarity import to_gaussian, to_polynomial
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 
 _BLOCK = 2048
 

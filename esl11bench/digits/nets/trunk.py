@@ -10,7 +10,7 @@ from esl11bench.network import Network, SharedWeight
 from esl11bench.network.layers import Layer, Shape, output_shape
 from esl11bench.network.layout import lay_out
 from esl11bench.network.network import count
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.training.objective import linear_outputs
 from esl11bench.training.scaling import Inputs
 from esl11bench.training.trainer import Training

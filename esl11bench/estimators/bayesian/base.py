@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import ClassVar, Self, TypeGuard
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,30 +15,30 @@ from sklearn.base import is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _check_sample_weight, _check_y, check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, _check_y, check_is_fitted
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
-from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, POSITIVE, SHARED_CONSTRAINTS, NetEstimator, constraints, dense_network
-from esl11bench.estimators.bayesian import explain
-from esl11bench.estimators.bayesian.cases import Cases
-from esl11bench.estimators.bayesian.inputs.columns import ColumnKinds, Expansion
-from esl11bench.estimators.bayesian.inputs.design import (
+from esl11bench.bayes import explain
+from esl11bench.bayes.cases import Cases
+from esl11bench.bayes.design import (
     Features,
     Labels,
     default_hidden_sizes,
     design_inputs,
     design_model,
 )
-from esl11bench.estimators.bayesian.joint import joint_outputs
-from esl11bench.estimators.bayesian.released import from_release
+from esl11bench.bayes.families.likelihood import Likelihood
+from esl11bench.bayes.joint import joint_outputs
+from esl11bench.bayes.mcmc.schedule import EFFORTS, Clock, Outcome, Request, Sampler
+from esl11bench.bayes.priors import NetPrior
+from esl11bench.errors import InputError
+from esl11bench.estimators.base import COUNT, POSITIVE, SHARED_CONSTRAINTS, constraints, dense_network
+from esl11bench.estimators.bayesian.reading import TableEstimator
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.migrations import VERSION_KEY
+from esl11bench.migrations.bayesian_nets import from_release
+from esl11bench.migrations.pickles import VERSION_KEY
 from esl11bench.network import Dense, Network
-from esl11bench.plain import Fields
-from esl11bench.sampling.likelihood import Likelihood
-from esl11bench.sampling.priors.settings import NetPrior
-from esl11bench.sampling.schedule import EFFORTS, Clock, Outcome, Request, Sampler
+from esl11bench.pickling import Fields
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.magnitudes import LARGEST_IN_KERNELS, refuse_huge
 from esl11bench.training.objective import Problem
@@ -61,7 +61,7 @@ def _counted(setting: int | str) -> int | None:
     return None if isinstance(setting, str) else int(setting)
 
 
-class SampledNet(NetEstimator):
+class SampledNet(TableEstimator):
     _classic_prior: NetPrior
     _settings_of_release: ClassVar[Fields] = {"prior": "classic", "until": "predictions", "time_limit": None}
     _parameter_constraints = constraints(
@@ -209,13 +209,9 @@ class SampledNet(NetEstimator):
     def _training_rows(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Matrix, np.ndarray, np.ndarray]:
-        self._kinds = ColumnKinds({}, [], [])
-        if isinstance(X, pd.DataFrame):
-            # A given network has one input for each column, as the classic model always had.
-            self._kinds = ColumnKinds.of(X, believes_categories=self.prior != "classic" and self.network is None)
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        codes = self._codes(X, reset=True)
+        codes = self._learn_columns(X)
         y = self._checked_targets(y)
         check_consistent_length(codes, y)
         row_weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
@@ -229,34 +225,10 @@ class SampledNet(NetEstimator):
         targets = _check_y(y, estimator=self)
         return _check_y(targets.astype(float), estimator=self) if is_regressor(self) else targets
 
-    def _codes(self, X: MatrixLike, *, reset: bool = False) -> Matrix:
-        if not reset and self._is_as_in_training(X):
-            return self._kinds.codes(X)
-        if isinstance(X, pd.DataFrame):
-            if not X.size:
-                raise InputError(f"X has {X.shape[0]} rows and {X.shape[1]} columns, but needs at least one of each")
-            return self._kinds.codes(validate_data(self, X, skip_check_array=True, reset=reset))
-        if self._kinds.are_all_numbers:
-            return validate_data(self, X, accept_sparse="csr", ensure_all_finite="allow-nan", reset=reset)
-        return self._kinds.codes(validate_data(self, X, dtype=object, ensure_all_finite=False, reset=reset))
-
-    def _is_as_in_training(self, X: MatrixLike) -> TypeGuard[pd.DataFrame | np.ndarray]:
-        """Whether X is a row that scikit-learn's checks would pass. They take as long as its prediction."""
-        if getattr(X, "shape", None) != (1, self.n_features_in_):
-            return False
-        if hasattr(self, "feature_names_in_"):
-            return isinstance(X, pd.DataFrame) and X.columns.tolist() == self.feature_names_in_.tolist()
-        return type(X) is np.ndarray and X.dtype.kind in "fiu"
-
     def _build_model(self, codes: Matrix, y: np.ndarray, cases: Cases) -> Problem:
         n_outputs = self._learn_targets(y)
-        expansion = Expansion.learn(codes, self._kinds, np.bincount(cases.of_rows))
+        expansion = self._learn_expansion(codes, np.bincount(cases.of_rows))
         expanded = expansion(codes)
-        if not expanded.shape[1]:
-            raise InputError("X has nothing to learn from: each column is text that differs in every row")
-        for column in sorted(set(self._kinds.levels) - set(expansion.sources.tolist())):
-            name = (self._kinds.names or [])[column]
-            warnings.warn(f"The column {name!r} is not used: it holds text, and no value occurs twice", stacklevel=4)
         self.network_ = self._network_for(expanded.shape, n_outputs)
         scaler = fit_scaler(expanded, self.network_, self.scaling, reshape=not is_regressor(self))
         scaled = scaler(expanded)

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
 from esl11bench.aliases import Matrix, MatrixLike
+from esl11bench.bayes import calibration
+from esl11bench.bayes.cases import Cases, merged_cases, separate_cases
+from esl11bench.bayes.design import Labels
+from esl11bench.bayes.families.likelihood import Categorical
+from esl11bench.bayes.priors import CLASSIC_CLASSIFIER, NetPrior
 from esl11bench.estimators.base import NetClassifier
-from esl11bench.estimators.bayesian import calibration
-from esl11bench.estimators.bayesian.cases import Cases, merged_cases, separate_cases
 from esl11bench.estimators.bayesian.fitted import BayesianNet
-from esl11bench.estimators.bayesian.inputs.design import Labels
-from esl11bench.sampling.likelihood import Categorical
-from esl11bench.sampling.priors.settings import CLASSIC_CLASSIFIER, NetPrior
 
 
 class BayesianNetClassifier(NetClassifier, BayesianNet):

@@ -15,12 +15,12 @@ from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from esl11bench.aliases import Matrix, MatrixLike
+from esl11bench.bayes import assess, calibration, explain
+from esl11bench.bayes.mcmc.chain import pooled_noise
+from esl11bench.bayes.mcmc.diagnostics import monitored_predictions
 from esl11bench.errors import InputError
-from esl11bench.estimators.bayesian import assess, calibration, explain
 from esl11bench.estimators.bayesian.base import SampledNet
 from esl11bench.network import Dense
-from esl11bench.sampling.chain import pooled_noise
-from esl11bench.sampling.diagnostics import monitored_predictions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -132,17 +132,6 @@ class BayesianNet(SampledNet):
         relevances = self.relevances_.to_numpy()
         return relevances / (relevances.sum() or 1)
 
-    def _column_names(self) -> list[Hashable]:
-        return self._kinds.names or list(getattr(self, "feature_names_in_", []))
-
-    def _column_position(self, column: Hashable) -> int:
-        names = self._column_names()
-        if column in names:
-            return names.index(column)
-        if isinstance(column, int | np.integer) and 0 <= column < self.n_features_in_:
-            return int(column)
-        raise InputError(f"{column!r} is neither the name nor the position of one of {self.n_features_in_} columns")
-
     def effect(self, X: MatrixLike, column: Hashable, coverage: float = 0.9) -> pd.DataFrame:
         """The mean prediction over some rows as one input is varied in all of them, with its credible band.
 
@@ -167,7 +156,7 @@ class BayesianNet(SampledNet):
         rows = np.unique(np.linspace(0, codes.shape[0] - 1, _EFFECT_ROWS).astype(int))
         seen = _dense(codes[:, [position]])
         background = _dense(codes[rows]).astype(float)
-        grid, values = self._kinds.grid(position, seen[~np.isnan(seen)], _EFFECT_VALUES)
+        grid, values = self._column_grid(position, seen[~np.isnan(seen)], _EFFECT_VALUES)
 
         def expected(outputs: np.ndarray, _: slice) -> np.ndarray:
             return self._expected(self._as_predicted(outputs))
@@ -200,7 +189,7 @@ class BayesianNet(SampledNet):
         names = self._column_names()
         name = str(names[position]) if names else f"Input {position}"
         label = f"{self._effect_label}, {coverage:.0%} band"
-        return explain.effect_figure(effect, name, label, is_category=position in self._kinds.levels)
+        return explain.effect_figure(effect, name, label, is_category=self._is_category(position))
 
     def _known_neighbourhood(self) -> explain.Neighbourhood:
         return self._neighbourhood or explain.Neighbourhood.of(self._training_set().inputs)

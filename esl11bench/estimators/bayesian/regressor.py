@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import StrOptions
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
+from esl11bench.bayes.cases import Cases, cases_without_copies, separate_cases
+from esl11bench.bayes.design import Labels
+from esl11bench.bayes.families.likelihood import Continuous, Gaussian, Student
+from esl11bench.bayes.families.mixture import Mixture
+from esl11bench.bayes.mcmc.chain import pooled_noise
+from esl11bench.bayes.priors import CLASSIC_REGRESSOR, NetPrior
 from esl11bench.errors import InputError
 from esl11bench.estimators.base import NetRegressor
-from esl11bench.estimators.bayesian.cases import Cases, cases_without_copies, separate_cases
 from esl11bench.estimators.bayesian.fitted import BayesianNet, check_share
-from esl11bench.estimators.bayesian.inputs.design import Labels
 from esl11bench.network import Network
-from esl11bench.sampling.chain import pooled_noise
-from esl11bench.sampling.likelihood import Continuous, Gaussian, Student
-from esl11bench.sampling.mixture import Mixture
-from esl11bench.sampling.priors.settings import CLASSIC_REGRESSOR, NetPrior
 from esl11bench.training.scaling import Inputs
 
 _LEAST_NOISE = 1e-3  # of a standardised target; below it float32 and the sampler's steps give out

@@ -12,7 +12,7 @@ from esl11bench.kernels.net.tables import Tables
 from esl11bench.kernels.simd.matrices import multiply
 from esl11bench.kernels.simd.pointers import Pointer, address
 from esl11bench.kernels.simd.vectors import fma, load_until, precise_total, store_until
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 
 
 @stored("particle")

@@ -7,8 +7,8 @@ from numba import njit
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
-from esl11bench.compiling import compile_clock
 from esl11bench.kernels.jit.cache import KernelCache
+from esl11bench.kernels.jit.clock import compile_clock
 
 Compiled: TypeAlias = Callable[..., Any]  # Numba checks the types, when it compiles
 

@@ -10,7 +10,7 @@ from esl11bench.estimators.bayesian import BayesianNetClassifier
 from esl11bench.estimators.components import PrincipalComponents
 from esl11bench.estimators.diffusion import DiffusionTreeClassifier
 from esl11bench.estimators.screen import UnivariateScreen
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.rivals.neal_zhang.pooling import evidence_of
 
 NET_SCREENED = "net on screened features"

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 
 _DOUBT = 0.002  # bounds what one confident mistake can cost
 _WEIGHT_DEVIATION = 0.3  # of the prior, about equal weights

@@ -16,7 +16,7 @@ from esl11bench.digits.nets.unsupervised.dense import Adam, Affine, affine_gradi
 from esl11bench.errors import InputError
 from esl11bench.estimators.base import COUNT, POSITIVE, constraints
 from esl11bench.estimators.estimator import Constraints, all_or_nothing
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.pixels import PixelRange
 

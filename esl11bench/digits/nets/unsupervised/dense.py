@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from esl11bench.kernels.sgd import ADAM_FLOOR, SQUARE_MEMORY
-from esl11bench.plain import stored
+from esl11bench.pickling import stored
 
 _MOMENTUM = 0.9
 

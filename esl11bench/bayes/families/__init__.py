@@ -1,0 +1,1 @@
+"""The likelihoods: how a target depends on the net's outputs."""

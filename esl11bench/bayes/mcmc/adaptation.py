@@ -1,0 +1,60 @@
+"""Warm-up: tuning the sampler's moves."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from esl11bench.bayes.mcmc.moves import Transition, new_trace, rescale_directions
+from esl11bench.bayes.mcmc.state import Noise, State, Tuning
+from esl11bench.kernels.hmc.iteration import Adaptation
+from esl11bench.kernels.hmc.leapfrog import new_particle
+from esl11bench.training.jobs import Tick
+
+TARGET_ACCEPTANCE = 0.85
+
+
+@dataclass
+class WarmUp:
+    """One chain, while it adapts by stochastic approximation."""
+
+    transition: Transition
+    state: State
+    tuning: Tuning
+    rng: np.random.Generator
+    adapts_step_size: bool
+    log_likelihoods: list[float] = field(default_factory=list)
+    log_step_sizes: list[float] = field(default_factory=list)
+
+    @classmethod
+    def begin(
+        cls, transition: Transition, position: np.ndarray, rng: np.random.Generator, step_size: float | None
+    ) -> "WarmUp":
+        posterior = transition.posterior
+        prior = posterior.prior
+        particle = new_particle(posterior.problem.layout.size)
+        particle.position[:] = position
+        state = State(particle, math.nan, prior.expected_precisions(), Noise())
+        posterior.evaluate(state)
+        rescale_sizes = np.full(len(rescale_directions(prior)), 0.1)
+        tuning = Tuning(step_size or 0.1, 16, np.ones(prior.n_groups), rescale_sizes)
+        for _ in range(3):  # the two levels of a split group need a few sweeps to agree
+            transition.gibbs(state, tuning, rng)
+        return cls(transition, state, tuning, rng, adapts_step_size=step_size is None)
+
+    def advance(self, n_iterations: int, planned: int, max_steps: int, tick: Tick) -> None:
+        """Take some more of a planned number of iterations."""
+        self.tuning.n_steps = min(self.tuning.n_steps, max_steps)
+        done = len(self.log_likelihoods)
+        iterations = range(done, done + n_iterations)
+        trace = new_trace(n_iterations)
+        adaptation = Adaptation(int(planned), int(max_steps), self.adapts_step_size, TARGET_ACCEPTANCE)
+        self.transition.run(self.state, self.tuning, self.rng, iterations, trace, tick, adaptation)
+        self.log_likelihoods += trace.statistics["log_likelihood"].tolist()
+        self.log_step_sizes += map(math.log, trace.statistics["step_size"])
+
+    def final_tuning(self) -> Tuning:
+        late = self.log_step_sizes[math.ceil(0.75 * len(self.log_step_sizes)) :]
+        if not late:
+            return self.tuning
+        return replace(self.tuning, step_size=math.exp(np.mean(late)))

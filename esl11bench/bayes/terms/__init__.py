@@ -1,0 +1,1 @@
+"""The terms of the model: groups of weights, with their priors and their input columns."""

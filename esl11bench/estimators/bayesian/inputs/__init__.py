@@ -1,1 +1,0 @@
-"""From a table to the inputs of the sampled net."""

@@ -1,0 +1,163 @@
+"""The published data sets: where their files come from, and whether ours are intact."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+import platformdirs
+import pooch
+
+from esl11bench.errors import InputError
+from esl11bench.harness.data.download import DownloadError, download
+
+FileState = Literal["ok", "missing", "altered"]
+Half = Literal["development", "test"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A set's files. An address is a folder of them if it ends in a slash, a zip archive of them, or the one file."""
+
+    title: str
+    shape: str
+    terms: str
+    citation: str
+    addresses: list[str]
+    sha256: dict[str, str]
+    folder: str | None = None  # by default, the set's name
+
+
+@dataclass(frozen=True)
+class Collection:
+    """A public repository that holds several sets of a suite."""
+
+    title: str
+    folder: str
+    address: str
+    terms: str
+
+
+@dataclass(frozen=True)
+class SuiteSet:
+    """One set of a standard suite."""
+
+    name: str
+    suite: str
+    half: Half
+    rows: int
+    inputs: int
+    collection: Collection
+    path: str
+    sha256: str
+    classes: int = 0  # none, for a continuous target
+    splits: int = 5
+    ignore: tuple[str, ...] = ()
+    openml_id: int | None = None
+    credit: str | None = None
+    note: str | None = None
+
+    @property
+    def file(self) -> str:
+        return self.name + PurePosixPath(self.path).suffix
+
+    @property
+    def entry(self) -> Entry:
+        collection = self.collection
+        return Entry(
+            title=collection.title,
+            shape=f"{self.rows:,} x {self.inputs:,}",
+            terms=collection.terms,
+            citation=self.credit or collection.title,
+            addresses=[collection.address + self.path],
+            sha256={self.file: self.sha256},
+            folder=collection.folder,
+        )
+
+
+def _read_suite_sets() -> dict[str, SuiteSet]:
+    listing = tomllib.loads(Path(__file__).with_name("suites.toml").read_text("utf-8"))
+    sets = {}
+    for name, fields in listing["sets"].items():
+        fields["collection"] = Collection(**listing["collections"][fields["collection"]])
+        fields["ignore"] = tuple(fields.get("ignore", ()))
+        sets[name] = SuiteSet(name=name, **fields)
+    return sets
+
+
+def _read_catalogue() -> dict[str, Entry]:
+    listing = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text("utf-8"))
+    entries = {name: Entry(**fields) for name, fields in listing.items()}
+    return entries | {name: member.entry for name, member in SUITE_SETS.items()}
+
+
+SUITE_SETS = _read_suite_sets()
+CATALOGUE = _read_catalogue()
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    """Files lie at NAME/FILE under `root`, or for a suite at FOLDER/FILE. A folder that the user named is only read."""
+
+    root: Path
+    is_cache: bool
+
+    @classmethod
+    def choose(cls, named: str | os.PathLike[str] | None = None) -> "DataFolder":
+        named = named or os.environ.get("ESL11BENCH_DATA")
+        if named:
+            return cls(Path(named).expanduser(), is_cache=False)
+        return cls(platformdirs.user_cache_path("esl11bench") / "data", is_cache=True)
+
+    def home(self, name: str) -> Path:
+        """The folder in which a set's files belong."""
+        return self.root / (CATALOGUE[name].folder or name)
+
+    def state(self, name: str, file: str) -> FileState:
+        path = self.home(name) / file
+        if not path.is_file():
+            return "missing"
+        if pooch.file_hash(str(path)) != CATALOGUE[name].sha256[file]:
+            return "altered"
+        return "ok"
+
+    def complaint(self, name: str, file: str, state: FileState) -> str:
+        fault = "is missing" if state == "missing" else "is truncated or altered: its SHA-256 is wrong"
+        if self.is_cache:
+            cure = f"Run `esl11bench datasets fetch {name}`"
+        else:
+            cure = "Leave out --data-dir and ESL11BENCH_DATA to have it downloaded to the cache"
+        return f"{self.home(name) / file} {fault}. {cure}, or put it there from {CATALOGUE[name].addresses[0]}"
+
+    def checked(self, name: str, without: str | None = None) -> Path:
+        """The folder of a set whose files are all intact, after downloading them if this is the cache."""
+        for file in CATALOGUE[name].sha256:
+            if file == without:
+                continue
+            state = self.state(name, file)
+            if state == "ok":
+                continue
+            if not self.is_cache:
+                raise InputError(self.complaint(name, file, state))
+            self.fetch(name)
+            break
+        return self.home(name)
+
+    def fetch(self, name: str) -> None:
+        """Download the files that are missing or damaged, from the first address that serves them."""
+        failures = []
+        for address in CATALOGUE[name].addresses:
+            try:
+                download(address, self._wanted(name), self.home(name))
+                return
+            except DownloadError as error:
+                failures.append(f"{address} ({error})")
+        paths = [str(self.home(name) / file) for file in self._wanted(name)]
+        raise InputError(
+            f"Could not download {name} from {' or '.join(failures)}. "
+            f"Try again later, or get it by hand and save it as {', '.join(paths)}"
+        )
+
+    def _wanted(self, name: str) -> dict[str, str]:
+        return {file: sha256 for file, sha256 in CATALOGUE[name].sha256.items() if self.state(name, file) != "ok"}

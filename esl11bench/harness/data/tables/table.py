@@ -1,0 +1,122 @@
+"""The three ways in: a user's file, DataFrame or arrays."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from esl11bench.aliases import MatrixLike
+from esl11bench.errors import InputError
+from esl11bench.harness.data.tables.assembly import Table, assemble
+from esl11bench.harness.data.tables.content import Content, Text, from_pandas, from_series, joined
+from esl11bench.harness.data.tables.formats import read_file
+from esl11bench.harness.data.tables.options import MOST_SPARSE_COLUMNS, ReadOptions, check_size
+
+_COLUMN_OPTIONS = {"drop", "keep", "categorical", "numeric", "time", "split", "weights"}
+_FILE_OPTIONS = {"sheet", "separator", "header", "encoding"}
+_UNFIT_OPTIONS = {
+    "text": {"sheet"},
+    "xlsx": {"separator", "encoding"},
+    "ARFF": {"sheet", "separator", "header", "decimal"},
+    "LIBSVM": {"sheet", "separator", "header", "decimal", "target"} | _COLUMN_OPTIONS,
+    "Parquet": _FILE_OPTIONS,
+    "a table in memory": _FILE_OPTIONS,
+    "a sparse matrix": _FILE_OPTIONS | _COLUMN_OPTIONS | {"group"},
+}
+
+
+def _refuse_unfit(options: ReadOptions, *kinds: str) -> None:
+    if unfit := options.given(*sorted(set.intersection(*(_UNFIT_OPTIONS[kind] for kind in kinds)))):
+        raise InputError(f"--{unfit[0]} does not apply to {kinds[0]}.")
+
+
+def read_table(name: str, path: Path, options: ReadOptions, test: Path | None = None) -> Table:
+    """A data set from a file. With a `test` file, it has a fixed split."""
+    remarks: list[str] = []
+    about_test: list[str] = []
+    blamed = str(path)
+    try:
+        kind, content = read_file(path, options, remarks)
+        test_kind = kind
+        if test:
+            blamed = str(test)
+            test_kind, test_content = read_file(test, options, about_test)
+            remarks += [f"in the test file, {remark}" for remark in about_test if remark not in remarks]
+            blamed = f"{path} with {test}"
+            content = joined(content, test_content)
+        _refuse_unfit(options, kind, test_kind)
+        if kind == "LIBSVM" and isinstance(content.matrix, sparse.csr_array) and 0 not in content.matrix.indices:
+            content.matrix = content.matrix[:, 1:]  # both files count their indices from 1
+        if kind == "LIBSVM" and "qid" in content.names and options.group is None:
+            remarks.append("qid is not used; --group qid keeps each query on one side of every split")
+            content.columns[0] = None
+        return assemble(name, content, options, remarks)
+    except InputError as error:
+        raise InputError(f"{blamed}: {error}") from None
+
+
+def _frame_content(frame: pd.DataFrame, options: ReadOptions) -> Content:
+    """A level of the index is a column if an option names it."""
+    check_size(n_values=frame.size, n_columns=frame.shape[1])
+    asked = {options.target, options.group, options.time, options.split, options.weights, *options.keep} - {None}
+    levels = [level for level in frame.index.names if level in asked and level not in frame.columns]
+    return replace(from_pandas(frame.reset_index(levels) if levels else frame), index=frame.index)
+
+
+def from_frame(name: str, frame: pd.DataFrame, options: ReadOptions, remarks: list[str]) -> Table:
+    """A data set from a DataFrame that holds its target."""
+    _refuse_unfit(options, "a table in memory")
+    return assemble(name, _frame_content(frame, options), options, remarks)
+
+
+def _inputs_content(X: MatrixLike, options: ReadOptions) -> Content:
+    _refuse_unfit(options, "a sparse matrix" if sparse.issparse(X) else "a table in memory")
+    if isinstance(X, pd.DataFrame):
+        return _frame_content(X, options)
+    matrix = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+    if matrix.ndim != 2 or not 0 < matrix.shape[1] <= MOST_SPARSE_COLUMNS:
+        raise InputError(
+            f"X must have rows, and from 1 to {MOST_SPARSE_COLUMNS:,} columns, not the shape {matrix.shape}."
+        )
+    is_complete = matrix.dtype.kind in "biuf" and (sparse.issparse(matrix) or not np.isnan(matrix).any())
+    if is_complete and not options.given("group", *_COLUMN_OPTIONS):
+        return Content([], [], range(1, matrix.shape[0] + 1), "row", matrix=matrix)
+    content = _frame_content(pd.DataFrame(matrix), options)
+    # An array has one type for all its columns, so text in it declares nothing.
+    columns = [Text(column.cells) if isinstance(column, Text) else column for column in content.columns]
+    return replace(content, columns=columns, index=None)
+
+
+def from_arrays(
+    name: str,
+    X: MatrixLike,
+    y: ArrayLike,
+    groups: ArrayLike | None,
+    options: ReadOptions,
+    remarks: list[str],
+    *,
+    times: ArrayLike | None = None,
+    folds: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Table:
+    """A data set from X and arrays with one value a row. Of a numeric matrix, every column is used."""
+    content = _inputs_content(X, options)
+    n_rows = len(content.lines)
+    if not n_rows:
+        raise InputError("X has no rows.")
+    beside = {"target": y, "group": groups, "time": times, "split": folds, "weights": weights}
+    for role, values in beside.items():
+        label = "y" if role == "target" else role
+        if values is None:
+            continue
+        if np.shape(values) not in ((n_rows,), (n_rows, 1)):
+            raise InputError(f"X has {n_rows} rows, but {label} has the shape {np.shape(values)}.")
+        content.names.append(f"({label})" if label in content.names else label)
+        content.columns.append(from_series(pd.DataFrame(values).iloc[:, 0]))
+        options = replace(options, **{role: content.names[-1]})  # type: ignore[arg-type]
+    if content.index is None and isinstance(y, pd.Series | pd.DataFrame):
+        content.index = y.index
+    return assemble(name, content, options, remarks)

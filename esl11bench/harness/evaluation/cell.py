@@ -1,0 +1,154 @@
+"""The two kinds of work: selecting features for a split, and scoring one method on it."""
+
+import random
+
+import numpy as np
+import pandas as pd
+
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.evaluation.encoding import Rows, divide, encode, take
+from esl11bench.harness.evaluation.extras import EpochWatch, describe_network, keep_extras, sampler_diagnostics
+from esl11bench.harness.evaluation.inner import inner_splits
+from esl11bench.harness.evaluation.keywords import fit_keyword
+from esl11bench.harness.evaluation.predicting import Model
+from esl11bench.harness.evaluation.projection import as_seen_by, find_components
+from esl11bench.harness.evaluation.timing import Stopwatch
+from esl11bench.harness.evaluation.tuning import InnerFold, Tuner
+from esl11bench.harness.results.records import Cell, Selection
+from esl11bench.harness.stats.metrics import Metric
+from esl11bench.harness.stats.scorers import is_own_scorer
+from esl11bench.harness.study.building import Method, build, last_step
+from esl11bench.harness.study.scoring import load_metric
+from esl11bench.harness.study.search import candidates
+from esl11bench.harness.study.spec import Settings
+from esl11bench.harness.study.splits import seed_from
+from esl11bench.harness.study.task import Task
+
+
+def perform(task: Task, data: Dataset) -> Cell | Selection:
+    """`data.y` holds class codes or numbers."""
+    # For estimators that draw from the global generators.
+    random.seed(task.seed)
+    np.random.seed(task.seed)  # noqa: NPY002
+    if task.identity.method:
+        return _score(task, as_seen_by(task, data))
+    return find_components(task, data) if task.identity.features == "pca" else _select(task, data)
+
+
+def _select(task: Task, data: Dataset) -> Selection:
+    selector = build(task.method, {"task": data.task}, task.seed, task.threads)
+    encoded = encode(data, task.split.train)
+    train = take(Rows.of(data, encoded.X), task.split.train, task.columns)
+    options = {}
+    if train.weights is not None and (keyword := fit_keyword(selector, "sample_weight")):
+        options[keyword] = train.weights
+    elif train.weights is not None:
+        train = take(train, np.flatnonzero(train.weights))  # rows without weight, at least, play no part
+    stopwatch = Stopwatch()
+    with stopwatch:
+        selector.fit(train.X, train.y, **options)
+    offered = np.arange(train.X.shape[1]) if task.columns is None else task.columns
+    selection = Selection(
+        seconds=stopwatch.seconds,
+        cpu_seconds=stopwatch.cpu_seconds,
+        n_offered=len(offered),
+        columns=offered[selector.get_support()],
+    )
+    if task.identity.features == "ard":
+        names = [encoded.names[column] if encoded.names else str(column + 1) for column in offered]
+        selection.offered = offered
+        selection.relevances = selector.scores_
+        selection.names = np.array(names, str)
+    return selection
+
+
+def _takes_frame(method: Method, data: Dataset) -> bool:
+    """A built-in method has no use for names, so plain numbers reach it as they are, sparse or not."""
+    if method.spec.inputs != "frame":
+        return False
+    return isinstance(data.X, pd.DataFrame) or not method.is_builtin or bool(method.spec.before)
+
+
+def _all_rows(task: Task, data: Dataset, median_rows: np.ndarray | None = None) -> tuple[Rows, np.ndarray | None]:
+    """Every row in the form that the method takes, and the columns of that form which were selected."""
+    if not _takes_frame(task.method, data):
+        return Rows.of(data, encode(data, task.split.train, median_rows).X), task.columns
+    rows = Rows.of(data, data.to_frame())
+    if task.columns is None:
+        return rows, None
+    return rows, np.unique(encode(data, task.split.train).origins[task.columns])
+
+
+def _make_model(task: Task, data: Dataset, settings: Settings) -> Model:
+    estimator = build(task.method, settings, task.seed, task.threads)
+    wants_image_shape = task.method.is_builtin and getattr(last_step(estimator), "image_shape", ()) is None
+    if wants_image_shape and task.columns is None:
+        last_step(estimator).set_params(image_shape=data.image_shape)
+    n_classes = int(data.y.max()) + 1 if data.task == "classification" else 0
+    return Model(estimator, n_classes, task.method.is_builtin)
+
+
+def _inner_folds(task: Task, data: Dataset, train: Rows, seed: int) -> list[InnerFold]:
+    outer = task.split.train
+    folds = []
+    for split in inner_splits(train, data.task == "classification", task.tuning, seed):
+        if data.times is None or not isinstance(data.X, pd.DataFrame):
+            folds.append(InnerFold(train, split))
+        else:  # so that not even a median comes from a later row
+            rows, columns = _all_rows(task, data, outer[split.train])
+            folds.append(InnerFold(take(rows, outer, columns), split))
+    return folds
+
+
+def _tune(task: Task, data: Dataset, train: Rows, metric: Metric) -> Settings:
+    """Every method gets the same inner folds."""
+    seed = seed_from(task.study_seed, "tuning", task.identity.split)
+    folds = _inner_folds(task, data, train, seed)
+    tuner = Tuner(lambda settings: _make_model(task, data, settings), task.method.spec, folds, metric, task.labels)
+    return tuner.best(candidates(task.method.spec.search, task.tuning.candidates, seed))
+
+
+def _score(task: Task, data: Dataset) -> Cell:
+    metric = load_metric(task.metric, task.scorer)
+    rows, columns = _all_rows(task, data)
+    train, test = divide(rows, task.split, columns)
+    del rows
+    tuning, fitting, predicting = Stopwatch(), Stopwatch(), Stopwatch()
+
+    settings: Settings = {}
+    if task.method.spec.is_tuned:
+        with tuning:
+            settings = _tune(task, data, train, metric)
+
+    model = _make_model(task, data, settings)
+    n_features = train.X.shape[1]
+    balancing_rows = model.balancing_rows(train)
+    watch = EpochWatch(model, test)
+    options = watch.fit_options() if "epochs" in task.keep else {}
+    with fitting:
+        model.fit(train, **options)
+
+    X_test = test.X.copy()  # predicting may scribble on it
+    model.balance(balancing_rows, lambda: _make_model(task, data, settings))
+    with predicting:
+        predictions = model.predict(test.X, test.y)
+    predictions = model.with_confidence(X_test, predictions)
+
+    cell = Cell(
+        n_features=n_features,
+        tune_seconds=tuning.seconds,
+        fit_seconds=fitting.seconds - watch.stopwatch.seconds,
+        predict_seconds=predicting.seconds,
+        cpu_seconds=tuning.cpu_seconds + fitting.cpu_seconds - watch.stopwatch.cpu_seconds + predicting.cpu_seconds,
+        settings=settings,
+        ignored_weights=data.weights is not None and not model.is_weighted,
+        sampler=sampler_diagnostics(model.estimator),
+        network=describe_network(model.estimator),
+        extras=keep_extras(task.keep, model, data, task.split.test, predictions, task.columns is None),
+    )
+    cell.keep_predictions(task.split.test, predictions)
+    if watch.accuracies:
+        cell.extras["epoch_accuracy"] = np.array(watch.accuracies)
+    if is_own_scorer(task.metric):  # reading results runs no code of the user's, so its value is stored
+        cell.scores[task.metric] = metric(predictions._replace(weights=test.weights, labels=task.labels))
+    return cell

@@ -1,0 +1,117 @@
+"""The two files of a suite's reference: SUITE.csv has a row for each cell, and SUITE.json says how they were made."""
+
+import csv
+import io
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from esl11bench.harness.results.manifest import DatasetInfo
+from esl11bench.harness.results.records import Cell, Identity, SamplerDiagnostics
+from esl11bench.harness.study.building import Method
+from esl11bench.harness.study.keys import digest
+from esl11bench.harness.study.spec import Tuning
+
+FOLDER = Path(__file__).with_name("scores")
+TIMES = ("cpu_seconds", "tune_seconds", "fit_seconds", "predict_seconds")
+_PLAIN = ("status", "n_train", "n_test", "n_features", *TIMES, "message")  # columns that are fields of a cell
+_SHAPING = {"estimator", "inputs", "params", "before", "search", "while_tuning", "staged"}
+
+
+def recipe(method: Method, tuning: Tuning) -> str:
+    """A digest of the settings that shape a method's scores. Its code is checked by refitting, in the tests."""
+    settings = method.spec.model_dump(include=_SHAPING, exclude_defaults=True)
+    return digest([settings, tuning.model_dump() if method.spec.is_tuned else None])
+
+
+class Provenance(BaseModel):
+    """Of one method's cells."""
+
+    recipe: str
+    version: str
+    processor: str
+    made: str  # the date
+
+
+class About(BaseModel):
+    calibration_seconds: float | None = None  # every time in the file is on the scale of a machine that takes this
+    metrics: list[str] = []
+    methods: dict[str, Provenance] = {}
+    datasets: dict[str, DatasetInfo] = {}
+
+
+@dataclass
+class Shipped:
+    about: About = field(default_factory=About)
+    cells: dict[Identity, Cell] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, suite: str, folder: Path | None = None) -> Self:
+        """Empty if the suite has no reference."""
+        path = (folder or FOLDER) / f"{suite}.json"
+        if not path.is_file():
+            return cls()
+        shipped = cls(About.model_validate_json(path.read_bytes()))
+        with path.with_suffix(".csv").open(encoding="utf-8", newline="") as table:
+            for row in csv.DictReader(table):
+                identity = Identity(row["dataset"], "all", row["method"], int(row["split"]))
+                shipped.cells[identity] = _cell(identity, row, shipped.about.metrics)
+        return shipped
+
+    def write(self, suite: str, folder: Path) -> None:
+        table = io.StringIO()
+        columns = ["method", "dataset", "split", *self.about.metrics, *_PLAIN, "settings", "sampler"]
+        writer = csv.DictWriter(table, columns, lineterminator="\n")
+        writer.writeheader()
+        for identity in sorted(self.cells, key=lambda identity: (identity.method, identity.dataset, identity.split)):
+            writer.writerow(_row(identity, self.cells[identity]))
+        about = self.about.model_dump_json(indent=1, exclude_defaults=True) + "\n"
+        folder.mkdir(parents=True, exist_ok=True)
+        for suffix, text in ("csv", table.getvalue()), ("json", about):
+            partial = folder / f"{suite}.partial"
+            partial.write_text(text, "utf-8")
+            partial.replace(folder / f"{suite}.{suffix}")
+
+    def drop(self, method: str) -> None:
+        self.about.methods.pop(method, None)
+        self.cells = {identity: cell for identity, cell in self.cells.items() if identity.method != method}
+
+    def merge(self, newer: "Shipped") -> None:
+        """Take in newer cells. A method whose settings have changed loses all its older ones."""
+        own, theirs = self.about, newer.about
+        scale = 1.0
+        processors = {made.processor for about in (own, theirs) for made in about.methods.values()}
+        if len(processors) > 1 and own.calibration_seconds and theirs.calibration_seconds:
+            scale = own.calibration_seconds / theirs.calibration_seconds
+        own.calibration_seconds = own.calibration_seconds or theirs.calibration_seconds
+        own.metrics = list(dict.fromkeys(own.metrics + theirs.metrics))
+        own.datasets = own.datasets | theirs.datasets
+        for method, made in theirs.methods.items():
+            if method in own.methods and own.methods[method].recipe != made.recipe:
+                self.drop(method)
+            own.methods[method] = made
+        for identity, cell in newer.cells.items():
+            times = {name: scale * getattr(cell, name) for name in TIMES if getattr(cell, name) is not None}
+            self.cells[identity] = cell.model_copy(update=times)
+
+
+def _row(identity: Identity, cell: Cell) -> dict[str, object]:
+    row: dict[str, object] = {"method": identity.method, "dataset": identity.dataset, "split": identity.split}
+    row |= {metric: f"{score:.10g}" for metric, score in cell.scores.items()}
+    row |= {name: getattr(cell, name) for name in _PLAIN}
+    row |= {name: f"{getattr(cell, name):.3g}" for name in TIMES if getattr(cell, name) is not None}
+    row["settings"] = json.dumps(cell.settings, sort_keys=True) if cell.settings else None
+    row["sampler"] = cell.sampler.model_dump_json() if cell.sampler else None
+    return row
+
+
+def _cell(identity: Identity, row: dict[str, str], metrics: list[str]) -> Cell:
+    fields: dict[str, object] = {name: row[name] for name in _PLAIN if row[name]}
+    fields["scores"] = {metric: float(row[metric]) for metric in metrics if row[metric]}
+    fields["settings"] = json.loads(row["settings"] or "{}")
+    if row["sampler"]:
+        fields["sampler"] = SamplerDiagnostics.model_validate_json(row["sampler"])
+    return Cell.model_validate(fields | {"identity": identity, "source": "reference"})

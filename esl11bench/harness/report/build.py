@@ -1,0 +1,58 @@
+"""Writing a study's report into its folder."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.console import Console
+
+from esl11bench.harness.console import say
+from esl11bench.harness.results.manifest import SCRATCH
+from esl11bench.harness.results.store import Store
+from esl11bench.harness.results.study import StoredStudy
+
+_STAMP = f"{SCRATCH}/report.json"
+_PACKAGE = Path(__file__).parents[1]
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(part)
+    return hashed.hexdigest()
+
+
+def _inputs_digest(study: StoredStudy) -> str:
+    """Of all that a report depends on. A cell that is run again has other times."""
+    sources = [path for name in ("report", "results", "stats") for path in sorted((_PACKAGE / name).rglob("*.*"))]
+    code = [path.read_bytes() for path in sources if path.suffix in (".py", ".j2")]
+    cells = [(cell.status, cell.finished, cell.fit_seconds) for cell in study.run_cells.values()]
+    selections = [(found.status, found.finished, found.seconds) for found in study.selections.values()]
+    return _digest([*code, study.manifest.to_bytes(), repr([cells, selections]).encode()])
+
+
+def write_report(study: StoredStudy, store: Store, console: Console) -> None:
+    from esl11bench.harness.report.page import report_files  # Matplotlib is slow to import
+
+    say(console, "Writing the report.")
+    files = report_files(study)
+    store.replace_outputs(files)
+    stamp = {"inputs": _inputs_digest(study), "files": list(files), "outputs": _digest(files.values())}
+    store.write(_STAMP, json.dumps(stamp).encode())
+
+
+def _is_current(study: StoredStudy, folder: Path) -> bool:
+    try:
+        stamp = json.loads((folder / _STAMP).read_bytes())
+        if stamp["inputs"] != _inputs_digest(study):
+            return False
+        return bool(stamp["outputs"] == _digest((folder / name).read_bytes() for name in stamp["files"]))
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def refresh_report(study: StoredStudy, store: Store, console: Console) -> None:
+    """Write the report unless the folder already holds this very one."""
+    if not _is_current(study, store.folder):
+        write_report(study, store, console)

@@ -1,0 +1,178 @@
+"""From a study and its data to stored cells and a report."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+
+from esl11bench.errors import unknown
+from esl11bench.harness.console import say
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.execution.running import Runner, RunOptions
+from esl11bench.harness.execution.stock import Stock
+from esl11bench.harness.report.build import refresh_report
+from esl11bench.harness.results.store import check_folder, open_store
+from esl11bench.harness.results.stored import Results
+from esl11bench.harness.results.study import StoredStudy
+from esl11bench.harness.stats.scorers import find_metric, is_own_scorer, rehearsal
+from esl11bench.harness.study.building import addresses
+from esl11bench.harness.study.checking import check_method, check_scorer, check_selector
+from esl11bench.harness.study.describing import add_labels, describe_study
+from esl11bench.harness.study.methods import GivenEstimator, check_library, choose_methods, is_unamended
+from esl11bench.harness.study.plan import Plan, common_task, make_plan
+from esl11bench.harness.study.scoring import PickledScorer
+from esl11bench.harness.study.sources import load_sources, source_names
+from esl11bench.harness.study.spec import Study, builtin_specs
+from esl11bench.harness.study.splits import Split
+from esl11bench.harness.study.splits.given import splitter_splits
+from esl11bench.harness.tables import GivenTables
+
+_MOST_LISTED_METHODS = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """All that a call of `compare` or `run_study` asks for."""
+
+    study: Study
+    tables: GivenTables | None = None  # in place of the study's data sets
+    estimators: Sequence[GivenEstimator]
+    amended: Sequence[str]  # the methods to which the call itself gave a search space or other settings
+    scorer: PickledScorer | None
+    out: Path | None
+    options: RunOptions
+    console: Console
+    dry_run: bool
+    refit: bool = False
+    folder: Path = Path()  # from which the study's paths and estimators are found
+    data_dir: Path | None = None
+
+
+def carry_out(request: Request) -> Results:
+    """Everything is checked before anything is written."""
+    study, console = request.study, request.console
+    if request.out:
+        check_folder(request.out)
+    if study.metric and not is_own_scorer(study.metric):
+        find_metric(study.metric)  # a slip is found before the data are read
+    runner = Runner(request.options, console, threads=study.threads, folders=[Path(), request.folder])
+    with runner, tempfile.TemporaryDirectory() as scratch:
+        plan = _plan(request, runner)
+        folder = request.out or Path(scratch)
+        stock = runner.take_stock(plan, folder)
+        _check_due_methods(stock, plan.manifest.task, runner)
+        if request.dry_run:
+            stock.announce(console)
+            _list_cells(plan, stock, console)
+            return Results(StoredStudy(plan.manifest, {**stock.stored, **plan.dataset_records}), request.out)
+        with open_store(folder) as store:
+            stored = StoredStudy(plan.manifest, runner.run(plan, stock, store))
+            if request.out:
+                refresh_report(stored, store, console)
+    return Results(stored, request.out)
+
+
+def _plan(request: Request, runner: Runner) -> Plan:
+    """The cells to fit here, with the reference scores of a suite in the manifest beside them."""
+    study = request.study
+    if not study.suite or request.refit:
+        plan = _plan_fits(request, study, runner)
+    else:
+        from esl11bench.harness import reference  # slow to import, and only a suite needs it
+
+        division = reference.divide(study)
+        for note in division.notes:
+            say(request.console, note)
+        if division.to_fit.methods == [] and not request.estimators:
+            plan = Plan(describe_study(study, division.task, []))
+        else:
+            plan = _plan_fits(request, division.to_fit, runner)
+        reference.join(plan.manifest, division)
+    add_labels(plan.manifest, study)
+    return plan
+
+
+def _plan_fits(request: Request, study: Study, runner: Runner) -> Plan:
+    if request.tables:
+        datasets = request.tables.load(request.console)
+        weight_columns = dict.fromkeys(request.tables.items, request.tables.reading.weights)
+    else:
+        datasets = load_sources(study.datasets, request.folder, request.data_dir, study.seed, request.console)
+        weight_columns = dict(zip(source_names(study.datasets), (s.weights for s in study.datasets), strict=True))
+    methods = choose_methods(study, request.estimators, common_task(datasets))
+    _check_amended(request, [method.family for method in methods])
+    plan = make_plan(study, datasets, methods, request.scorer, partial(_run_splitter, runner))
+    for name, info in plan.manifest.datasets.items():
+        if info.splitting and study.protocol.kind != "standard":
+            say(request.console, f"Splits of {name}: {info.splitting}.")
+        if isinstance(column := weight_columns.get(name), str):
+            info.weights = column
+    if is_own_scorer(plan.manifest.metric):
+        _check_own_scorer(plan, request.scorer, runner)
+    return plan
+
+
+def _check_amended(request: Request, families: list[str]) -> None:
+    """After a slip in a name, a method would run without its settings."""
+    for name in request.amended:
+        if name in families:
+            continue
+        spec = request.study.method[name]
+        if name not in builtin_specs() and not (spec.estimator or spec.like):
+            raise unknown("method to give settings to, named", name, families)
+        say(request.console, f"{name} is given settings, but is not among the methods that are run.")
+
+
+def _run_splitter(runner: Runner, data: Dataset, cv: object, seed: int) -> list[Split]:
+    """One that a study names in the user's own module is imported only by a worker."""
+    named = [cv] if isinstance(cv, str) else list(addresses(cv))
+    if all(address.startswith("sklearn.") for address in named):
+        return splitter_splits(data, cv, seed)
+    return runner.call("The splitter", named, splitter_splits, data, cv, seed)
+
+
+def _check_own_scorer(plan: Plan, scorer: PickledScorer | None, runner: Runner) -> None:
+    name = plan.manifest.metric
+    rehearsals = {
+        data.name: rehearsal(plan.manifest.datasets[data.name].classes, data.y, data.weights is not None)
+        for data in plan.datasets.values()
+    }
+    if scorer:  # the caller has it already
+        tried = check_scorer(name, scorer, rehearsals)
+    else:
+        tried = runner.call(f"The metric {name}", [name], check_scorer, name, None, rehearsals)
+    plan.manifest.greater_is_better[name] = tried.greater_is_better
+    for dataset, found in tried.fingerprints.items():
+        plan.manifest.datasets[dataset].scorer_fingerprints = {name: found}
+
+
+def _check_due_methods(stock: Stock, task: str, runner: Runner) -> None:
+    """What is stored or built in needs no trial, so resuming starts no worker for it."""
+    selectors = {job.task.method.name: job.task.method for job in stock.due if not job.is_cell}
+    methods = {job.task.method.name: job.task.method for job in stock.due if job.is_cell}
+    for method in methods.values():
+        check_library(method)
+    for selector in selectors.values():
+        if selector.spec.params:
+            runner.inspect(selector, check_selector, selector)
+    for method in methods.values():
+        if not is_unamended(method, task):
+            runner.inspect(method, check_method, method, task)
+
+
+def _list_cells(plan: Plan, stock: Stock, console: Console) -> None:
+    cells = [job for job in plan.jobs if job.is_cell]
+    families = Counter(job.task.method.family for job in cells)
+    for family, n_cells in list(families.items())[:_MOST_LISTED_METHODS]:
+        due = Counter(
+            job.task.identity.dataset for job in cells if job.task.method.family == family and job in stock.due
+        )
+        by_set = ", ".join(f"{name} {count:,}" for name, count in due.items())
+        where = f" ({by_set})" if due and len(plan.datasets) > 1 else ""
+        say(console, f"  {family}: {n_cells - due.total():,} stored, {due.total():,} to run{where}")
+    if len(families) > _MOST_LISTED_METHODS:
+        say(console, f"  and {len(families) - _MOST_LISTED_METHODS:,} more methods")

@@ -1,0 +1,162 @@
+"""`run_study`: a preset, a study file, or the same keys in a dict."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from esl11bench.errors import InputError
+from esl11bench.harness.arguments import (
+    Names,
+    PathLike,
+    Search,
+    Sizes,
+    amended_methods,
+    console_for,
+    given_estimators,
+    given_metric,
+    listed,
+    listed_sizes,
+    results_folder,
+    search_tables,
+    splitting_keys,
+    with_settings,
+    without_none,
+)
+from esl11bench.harness.data.suites import in_half
+from esl11bench.harness.execution.running import RunOptions
+from esl11bench.harness.results.stored import Results
+from esl11bench.harness.running import Request, carry_out
+from esl11bench.harness.study.sources import source_names
+from esl11bench.harness.study.spec import Source, Study, StudyFile, merged, open_study, validated
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def _opened(study: PathLike | Mapping[str, object]) -> StudyFile:
+    if isinstance(study, Mapping):
+        return StudyFile(dict(study), "In the study", Path())
+    if not isinstance(study, str | os.PathLike):
+        raise InputError(f"A study is a preset's name, a path or a dict, not a {type(study).__name__}")
+    return open_study(os.fspath(study))
+
+
+def _cut_down(study: Study, names: list[str] | None, half: str | None) -> Study:
+    """To the named data sets, which are the study's own or the catalogue's, and to one half of a suite."""
+    if names is None and half is None:
+        return study
+    listed_names = source_names(study.datasets)
+    own = dict(zip(listed_names, study.datasets, strict=True))
+    spellings = {name.casefold(): name for name in own}
+    chosen = listed_names if names is None else [spellings.get(name.casefold(), name) for name in names]
+    if half is not None:
+        chosen = in_half(chosen, half)
+    # Each keeps the name that it has in the whole study, so that its cells keep their keys.
+    sources = [
+        own[name].model_copy(update={"name": name}) if name in own else Source(name=name)
+        for name in dict.fromkeys(chosen)
+    ]
+    labels = {name: label for name, label in study.labels.items() if name in chosen or name not in own}
+    notes = study.notes if half is None else [*study.notes, f"These sets are from the {half.strip().lower()} half."]
+    return study.model_copy(update={"datasets": sources, "labels": labels, "notes": notes})
+
+
+def run_study(
+    study: PathLike | Mapping[str, object] = "quick",
+    *,
+    datasets: Names | None = None,
+    half: str | None = None,
+    refit: bool = False,
+    methods: Names | None = None,
+    features: Names | None = None,
+    estimators: object = (),
+    inputs: str | None = None,
+    search: Search | None = None,
+    labels: Mapping[str, str] | None = None,
+    metric: object = None,
+    cv: object = None,
+    train_sizes: Sizes | None = None,
+    seed: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    data_dir: PathLike | None = None,
+    out: PathLike | bool | None = None,
+    dry_run: bool = False,
+    jobs: int | None = None,
+    timeout: float | None = None,
+    retry_failed: bool = False,
+    client: "str | Client | None" = None,
+    verbose: bool | Console = True,
+    **keys: object,
+) -> Results:
+    """Run a study, skipping the cells that are already stored. The options override what the study says.
+
+    Parameters
+    ----------
+    study : str, path or dict
+        A preset's name, a TOML file, or the keys of such a file.
+    datasets : list of str, optional
+        The data sets to run on: the study's own, or any from the catalogue.
+    half : {"development", "test"}, optional
+        One half of a suite. Choose settings on the first, and make claims on the second.
+    refit : bool
+        Fit a suite's built-in methods here, rather than take their reference scores.
+    methods, features, estimators, inputs, search, labels, metric, cv, train_sizes, seed, settings
+        As for `compare`.
+    data_dir : path, optional
+        A folder of data sets, which is only read. By default ESL11BENCH_DATA, or else they are downloaded.
+    out, dry_run, jobs, timeout, retry_failed, client, verbose
+        As for `compare`.
+    **keys
+        Any other key of a study file, such as ``tuning={"candidates": 20}``.
+
+    Returns
+    -------
+    Results
+        With the tables `scores`, `ranks` and `predictions`. After a dry run, of the cells that were stored.
+
+    Examples
+    --------
+    >>> study = {"datasets": ["hypercube"], "methods": []}
+    >>> results = run_study(study, estimators="sklearn.naive_bayes:GaussianNB", verbose=False)
+    >>> results.scores[["method", "n_train", "n_test"]].to_numpy().tolist()
+    [['GaussianNB', 400, 600]]
+    """
+    options = RunOptions(jobs, timeout, retry_failed, client)
+    fields, origin, folder = _opened(study)
+    fields = with_settings(fields, settings)
+    validated(fields, origin)  # so that a fault of the study's is not blamed on the options
+    metric_name, scorer = given_metric(metric)
+    protocol = without_none(train_sizes=listed_sizes(train_sizes))
+    if cv is not None:
+        protocol |= {"kind": "auto", "repeats": 1, "holdout": None, "splits": None, "cv": None} | splitting_keys(cv)
+    changes = without_none(
+        methods=listed(methods),
+        features=listed(features),
+        inputs=inputs,
+        labels=labels,
+        metric=metric_name,
+        seed=seed,
+        protocol=protocol,
+        method=search_tables(search),
+    )
+    spec = _cut_down(validated(merged(fields, merged(keys, changes)), "In the options"), listed(datasets), half)
+    if refit and not spec.suite:
+        raise InputError(f"--refit applies to the suites, which have reference scores. {spec.name} is always fitted.")
+    return carry_out(
+        Request(
+            study=spec,
+            estimators=given_estimators(estimators),
+            amended=amended_methods(search, settings),
+            scorer=scorer,
+            out=results_folder(out, spec.name),
+            options=options,
+            console=console_for(verbose),
+            dry_run=dry_run,
+            refit=refit,
+            folder=folder,
+            data_dir=None if data_dir is None else Path(data_dir),
+        )
+    )

@@ -1,0 +1,88 @@
+"""Trying out methods and scorers, so that a fault in their description stops a study before it starts.
+
+These calls import the user's code, so only a worker makes them.
+"""
+
+import inspect
+from typing import NamedTuple
+
+from sklearn.base import BaseEstimator
+
+from esl11bench.errors import InputError
+from esl11bench.harness.stats.metrics import Predictions
+from esl11bench.harness.stats.scorers import fingerprint, scorer_metric, takes_weights
+from esl11bench.harness.study.building import Method, build, last_step
+from esl11bench.harness.study.scoring import PickledScorer, load_scorer
+from esl11bench.harness.study.search import Range
+
+
+class TriedScorer(NamedTuple):
+    greater_is_better: bool
+    fingerprints: dict[str, str]  # by data set
+
+
+def _cause(error: BaseException) -> str:
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+
+
+def _check_parameters(estimator: BaseEstimator) -> None:
+    """Against what scikit-learn's estimators, and ours, declare that they accept."""
+    final = last_step(estimator)
+    if hasattr(final, "_parameter_constraints"):
+        final._validate_params()
+
+
+def _trial_estimator(method: Method) -> BaseEstimator:
+    spec = method.spec
+    first = spec.first_choices()
+    if spec.while_tuning:
+        build(method, first | spec.while_tuning)
+    estimator = build(method, first)
+    ranges = {key: choices for key, choices in spec.search.items() if isinstance(choices, Range)}
+    if spec.params or ranges:
+        _check_parameters(estimator)
+    for key, choices in ranges.items():
+        for share in 1e-9, 1 - 1e-9:  # an end itself is all but never drawn, and may be an open one
+            _check_parameters(build(method, first | {key: choices.at(share)}))
+    return estimator
+
+
+def check_method(method: Method, task: str) -> None:
+    try:
+        estimator = _trial_estimator(method)
+    except (Exception, SystemExit) as error:
+        origin = method.spec.estimator or "an object"
+        raise InputError(f"The method {method.name} ({origin}) cannot be made. {_cause(error)}") from error
+    kind = type(estimator).__name__
+    if not hasattr(estimator, "fit"):
+        raise InputError(f"The method {method.name} gives a {kind}, which has no `fit`")
+    if not hasattr(estimator, "predict") and not hasattr(estimator, "predict_proba"):
+        raise InputError(f"The method {method.name} gives a {kind}, which has no `predict`")
+    ancestors = {ancestor.__name__ for ancestor in inspect.getmro(type(last_step(estimator)))}
+    if ("RegressorMixin" if task == "classification" else "ClassifierMixin") in ancestors:
+        raise InputError(f"The method {method.name} does not do {task}, which the target calls for. See --task.")
+
+
+def check_selector(selector: Method) -> None:
+    try:
+        _check_parameters(build(selector, {}))
+    except ValueError as error:
+        raise InputError(f"selection.{selector.name}: {error}") from None
+
+
+def check_scorer(name: str, pickled: PickledScorer | None, rehearsals: dict[str, Predictions]) -> TriedScorer:
+    """The rehearsals are by data set."""
+    try:
+        scorer = load_scorer(name, pickled)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"The metric {name} cannot be loaded. {_cause(error)}") from None
+    metric = scorer_metric(name, scorer)
+    fingerprints = {}
+    for dataset, predictions in rehearsals.items():
+        if predictions.weights is not None and not takes_weights(scorer):
+            raise InputError(f"The metric {name} cannot take weights. Give its function a `sample_weight`.")
+        try:
+            fingerprints[dataset] = fingerprint(metric, predictions)
+        except Exception as error:
+            raise InputError(f"The metric {name} cannot score {dataset}. {_cause(error)}") from None
+    return TriedScorer(metric.sign < 0, fingerprints)

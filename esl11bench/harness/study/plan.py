@@ -1,0 +1,215 @@
+"""Every cell of a study."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from esl11bench.errors import InputError
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.results.manifest import SELECTION_STEPS, DatasetInfo, Entry, Manifest
+from esl11bench.harness.results.records import Identity, Targets
+from esl11bench.harness.stats.scorers import check_metric, is_own_scorer, rehearsal
+from esl11bench.harness.study.building import Method
+from esl11bench.harness.study.describing import describe_study
+from esl11bench.harness.study.keys import Job, Keys, content_digest, data_digest, split_digest
+from esl11bench.harness.study.scoring import PickledScorer
+from esl11bench.harness.study.spec import MethodSpec, Study
+from esl11bench.harness.study.splits import Split, count_splits, seed_from, split_data, training_subsets
+from esl11bench.harness.study.splits.given import goes_forward, splitter_splits
+from esl11bench.harness.study.splits.protocols import RunSplitter, check_trainable, check_weights
+from esl11bench.harness.study.task import Task
+
+MOST_CELLS = 200_000
+_SELECTORS = {
+    "screened": "esl11bench:UnivariateScreen",
+    "ard": "esl11bench:ARDSelector",
+    "pca": "esl11bench:PrincipalComponents",
+}
+
+
+@dataclass
+class Plan:
+    manifest: Manifest
+    datasets: dict[str, Dataset] = field(default_factory=dict)  # with classes as codes
+    dataset_records: dict[str, Targets] = field(default_factory=dict)  # by file
+    jobs: list[Job] = field(default_factory=list)  # a selection comes before all that needs it
+
+
+def common_task(datasets: Sequence[Dataset]) -> str:
+    if not datasets:
+        raise InputError("The study has no data sets. List some under `datasets`.")
+    names = [data.name for data in datasets]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two data sets are named {repeated[0]}")
+    by_task = {data.task: data.name for data in datasets}
+    if len(by_task) > 1:
+        raise InputError(
+            f"{by_task['classification']} has classes, but {by_task['regression']} has a continuous target. "
+            "Compare them apart, or say what both are with --task."
+        )
+    return datasets[0].task
+
+
+def coded(data: Dataset) -> tuple[Dataset, np.ndarray | None]:
+    """With classes as codes from zero, and what each code stands for."""
+    if data.task == "regression":
+        return replace(data, y=data.y.astype(float)), None
+    classes, codes = np.unique(data.y, return_inverse=True)
+    if classes.dtype.kind in "UO":  # so that letter case cannot change the codes, and with them the folds
+        order = np.argsort([str(label).casefold() for label in classes], kind="stable")
+        classes = classes[order]
+        codes = np.argsort(order)[codes]
+    return replace(data, y=codes), np.array(classes.tolist())
+
+
+def make_plan(
+    study: Study,
+    datasets: Sequence[Dataset],
+    methods: Sequence[Method],
+    scorer: PickledScorer | None = None,
+    run_splitter: RunSplitter = splitter_splits,
+) -> Plan:
+    """This imports none of the methods."""
+    planner = _Planner(study, describe_study(study, common_task(datasets), methods), methods, scorer)
+    planner.check_size(sum(count_splits(data, study.protocol) for data in datasets))
+    for data in datasets:
+        planner.add_dataset(data, run_splitter)
+    for size in study.protocol.train_sizes:
+        if size > planner.most_training_rows:
+            raise InputError(
+                f"The training size {size:,} is more than the splits have. "
+                f"Give sizes up to {planner.most_training_rows:,}."
+            )
+    return planner.plan
+
+
+def _selectors(study: Study) -> dict[str, Method]:
+    """Each comes after any whose columns it takes."""
+    selectors = {}
+    for name, address in _SELECTORS.items():
+        if any(name in SELECTION_STEPS[features] for features in study.features):
+            spec = MethodSpec(estimator=address, params=getattr(study.selection, name))
+            selectors[name] = Method(name, spec, name, is_builtin=True)
+    return selectors
+
+
+def _targets(data: Dataset, content: str) -> tuple[str, Targets]:
+    """The record, and its file."""
+    index = None if data.index is None or data.index.identical(pd.RangeIndex(len(data.y))) else data.index
+    parts: list[object] = [content, data.is_probe, *data.truth.values()]
+    if index is not None:
+        unnamed = index.set_names(list(range(index.nlevels)))
+        parts += [list(index.names), unnamed.to_frame(index=False).astype(str)]
+    targets = Targets(data.y, data.groups, data.weights, index, data.is_probe, data.truth)
+    return f"datasets/{content_digest(*parts)}.npz", targets
+
+
+class _Planner:
+    def __init__(
+        self, study: Study, manifest: Manifest, methods: Sequence[Method], scorer: PickledScorer | None
+    ) -> None:
+        self.plan = Plan(manifest)
+        self.most_training_rows = 0  # that every split of some set has
+        self._study = study
+        self._manifest = manifest
+        self._methods = methods
+        self._scorer = scorer
+        self._selectors = _selectors(study)
+        self._keys = Keys()
+
+    def check_size(self, n_splits: int) -> None:
+        n_sizes = 1 + len(self._study.protocol.train_sizes)
+        n_cells = n_splits * n_sizes * len(self._methods) * len(self._manifest.features)
+        if n_cells > MOST_CELLS:
+            raise InputError(f"The study has {n_cells:,} cells; the limit is {MOST_CELLS:,}")
+
+    def add_dataset(self, given: Dataset, run_splitter: RunSplitter) -> None:
+        study = self._study
+        data, labels = coded(given)
+        classes = [] if labels is None else labels.tolist()
+        if data.times is None and goes_forward(study.protocol.cv):  # so that tuning goes forward too
+            data = replace(data, times=np.arange(len(data.y)))
+        if not is_own_scorer(self._manifest.metric):
+            rehearsed = rehearsal(classes, data.y, data.weights is not None)
+            check_metric(self._manifest.metric, data.task, rehearsed, data.name)
+        if any(method.spec.inputs == "frame" and not method.is_builtin for method in self._methods):
+            data.to_frame()  # it refuses a sparse set that is too large
+        splits, kind, words = split_data(data, study.protocol, study.seed, run_splitter)
+        self.check_size(len(splits) + sum(info.n_splits for info in self._manifest.datasets.values()))
+
+        content = data_digest(data, classes)
+        twins = [name for name, info in self._manifest.datasets.items() if info.digest == content]
+        if twins:
+            self._manifest.notes.append(f"{data.name} holds the same rows as {twins[0]}, so it is no new evidence.")
+        file, targets = _targets(data, content)
+        self.plan.datasets[data.name] = data
+        self.plan.dataset_records[file] = targets
+        info = self._manifest.datasets[data.name] = DatasetInfo(
+            file=file,
+            digest=content,
+            n_rows=data.X.shape[0],
+            n_columns=data.X.shape[1],
+            classes=classes,
+            protocol=kind,
+            splitting=words,
+            n_splits=len(splits),
+            split_digests=[split_digest(split) for split in splits],
+            weights=None if data.weights is None else "weights",
+            notes=list(data.notes),
+        )
+        sizes = self._train_sizes(splits, info)
+        for number, split in enumerate(splits):
+            self._add_split(Identity(data.name, "", "", number), split, info.split_digests[number], content, labels)
+            subsets = training_subsets(data, split, sizes, seed_from(study.seed, "subsets", number))
+            for size, subset in zip(sizes, subsets, strict=True):
+                name = f"Split {number} of {data.name}, at the training size {size:,},"
+                check_trainable(data, subset, name)
+                check_weights(data, subset, name)
+                self._add_split(
+                    Identity(data.name, "", "", number, size), subset, split_digest(subset), content, labels
+                )
+
+    def _train_sizes(self, splits: list[Split], info: DatasetInfo) -> list[int]:
+        """Those that every split can fill, but for one that would repeat the cells on all the training rows."""
+        lengths = {len(split.train) for split in splits}
+        self.most_training_rows = max(self.most_training_rows, min(lengths))
+        wanted = self._study.protocol.train_sizes
+        if too_large := [f"{size:,}" for size in wanted if size > min(lengths)]:
+            info.notes.append(f"It has too few training rows for these sizes: {'; '.join(too_large)}.")
+        return [size for size in wanted if size <= min(lengths) and lengths != {size}]
+
+    def _add_split(self, place: Identity, split: Split, digest: str, content: str, labels: np.ndarray | None) -> None:
+        """`digest` is the split's, and `content` the data's."""
+        study = self._study
+        keep = tuple(sorted(set(study.keep))) if place.train_size is None else ()
+
+        def add(identity: Identity, method: Method, needs: Job | None) -> Job:
+            task = Task(
+                identity,
+                method,
+                split,
+                study.seed,
+                study.threads,
+                self._manifest.metric,
+                study.tuning,
+                keep,
+                labels=labels,
+                scorer=self._scorer if identity.method else None,
+                sees_test_rows=identity.features == "pca" and self._manifest.pca_sees_test_rows,
+            )
+            job = self._keys.job(task, content, digest, needs)
+            self.plan.jobs.append(job)
+            entries = self._manifest.cells if job.is_cell else self._manifest.selections
+            entries.append(Entry(identity, job.file))
+            return job
+
+        selections: dict[str, Job] = {}
+        for name, selector in self._selectors.items():
+            *earlier, _ = SELECTION_STEPS[name]
+            needs = selections[earlier[-1]] if earlier else None
+            selections[name] = add(place._replace(features=name), selector, needs)
+        for features in self._manifest.features:
+            for method in self._methods:
+                add(place._replace(features=features, method=method.name), method, selections.get(features))

@@ -1,0 +1,1 @@
+"""All that exists only to open older results, study files and pickles."""

@@ -1,1 +1,0 @@
-"""The Bayesian net's model and sampler: plain Python over the kernels."""
