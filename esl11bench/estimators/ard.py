@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from esl11bench.aliases import Matrix, MatrixLike, Seed
 from esl11bench.estimators.bayesian import BayesianNetClassifier, BayesianNetRegressor
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.screen import SELECTOR_CONSTRAINTS, RankingSelector
+from esl11bench.estimators.screen import RankingSelector
+from esl11bench.estimators.settings import AUTO, COUNT, SEQUENCE, Settings, whole
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.screening import choose_count
 
@@ -51,8 +52,11 @@ class ARDSelector(RankingSelector):
     [1, 5]
     """
 
-    _parameter_constraints = SELECTOR_CONSTRAINTS | {
-        name: BayesianNetClassifier._parameter_constraints[name] for name in _PASSED_ON
+    _allowed: ClassVar[Settings] = {
+        "hidden_layer_sizes": COUNT | SEQUENCE | AUTO,
+        "n_chains": COUNT,
+        "n_warmup": whole(0) | AUTO,
+        "n_draws": COUNT | AUTO,
     }
 
     def __init__(

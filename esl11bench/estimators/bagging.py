@@ -1,14 +1,15 @@
 """Nets averaged over bootstrap samples."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from esl11bench.aliases import MatrixLike, Seed
-from esl11bench.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE, SHARED_CONSTRAINTS, NetClassifier, constraints
+from esl11bench.estimators.base import NetClassifier
 from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import COUNT, NONE, NOT_NEGATIVE, POSITIVE, Settings
 from esl11bench.network import Network
 from esl11bench.training.descent import DescentSettings, descend
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
@@ -43,14 +44,13 @@ class BaggedNetClassifier(NetClassifier):
     True
     """
 
-    _parameter_constraints = constraints(
-        *SHARED_CONSTRAINTS,
-        n_estimators=[COUNT],
-        weight_decay=[NOT_NEGATIVE],
-        learning_rate=[POSITIVE],
-        batch_size=[COUNT, None],
-        max_epochs=[COUNT],
-    )
+    _allowed: ClassVar[Settings] = {
+        "n_estimators": COUNT,
+        "weight_decay": NOT_NEGATIVE,
+        "learning_rate": POSITIVE,
+        "batch_size": COUNT | NONE,
+        "max_epochs": COUNT,
+    }
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral, Real
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import Constraints, Estimator
+from esl11bench.estimators import settings
+from esl11bench.estimators.estimator import Estimator
+from esl11bench.estimators.settings import NONE, SEQUENCE, Settings, instance_of, one_of
 from esl11bench.kernels.net import tables
 from esl11bench.network import Dense, Network
 from esl11bench.network.layout import lay_out
@@ -29,6 +32,7 @@ from esl11bench.training.magnitudes import (
 from esl11bench.training.objective import Problem, with_unit_weights
 from esl11bench.training.scaling import Inputs, fit_scaler
 
+Constraints = dict[str, list[object]]
 COUNT = Interval(Integral, 1, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -55,6 +59,12 @@ def dense_network(n_inputs: int, hidden: int | Sequence[int], n_outputs: int, ac
 class NetEstimator(Estimator):
     """Subclasses with a `network`, `activation` or `scaling` parameter override the defaults here."""
 
+    _allowed: ClassVar[Settings] = {
+        "hidden_layer_sizes": settings.COUNT | SEQUENCE,
+        "network": instance_of(Network) | NONE,
+        "activation": one_of(*tables.ACTIVATIONS),
+        "scaling": one_of("auto", "standard", "none"),
+    }
     hidden_layer_sizes: int | Sequence[int]
     network: Network | None = None
     activation = "tanh"
@@ -86,7 +96,7 @@ class NetEstimator(Estimator):
         )
 
     def _begin_fit(self, X: MatrixLike, y: ArrayLike, classes: ArrayLike | None = None) -> Problem:
-        self._validate_params()
+        self.check_settings()
         X, y = self._checked(X, y, reset=True)
         n_outputs = self._learn_targets(y if classes is None else np.asarray(classes))
         network = self._architecture(n_outputs)

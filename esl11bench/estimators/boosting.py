@@ -3,23 +3,21 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from numbers import Real
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import Interval
 
 from esl11bench.aliases import MatrixLike, Seed
-from esl11bench.estimators.base import COUNT, NOT_NEGATIVE, NetClassifier, constraints
+from esl11bench.estimators.base import NetClassifier
 from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, real
 from esl11bench.kernels.net import tables
 from esl11bench.training.descent import DescentSettings, descend
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.objective import Objective, Problem, linear_outputs
 
-_SHARE = Interval(Real, 0, 1, closed="right")
 _ROUNDS_AT_ONCE = 32
 _LARGEST_RESPONSE = 4.0  # as in LogitBoost: a confident mistake must not dominate a round
 
@@ -59,18 +57,13 @@ class BoostedNetClassifier(NetClassifier):
     True
     """
 
-    _parameter_constraints = constraints(
-        "hidden_layer_sizes",
-        "activation",
-        "scaling",
-        "verbose",
-        "random_state",
-        n_estimators=[COUNT],
-        learning_rate=[_SHARE],
-        subsample=[_SHARE],
-        weight_decay=[NOT_NEGATIVE],
-        max_epochs=[COUNT],
-    )
+    _allowed: ClassVar[Settings] = {
+        "n_estimators": COUNT,
+        "learning_rate": real(above=0, at_most=1),
+        "subsample": real(above=0, at_most=1),
+        "weight_decay": NOT_NEGATIVE,
+        "max_epochs": COUNT,
+    }
 
     def __init__(
         self,

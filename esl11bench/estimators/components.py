@@ -1,6 +1,6 @@
 """Principal components of dense, sparse or very wide inputs."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,14 +8,13 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, constraints
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.settings import COUNT, Settings, one_of
 from esl11bench.training.magnitudes import column_sizes
 
 _MOST_STANDARDISED = 200  # more columns than this are taken to share a unit, as words, pixels and spectra do
@@ -85,7 +84,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
     [2.92, 0.91]
     """
 
-    _parameter_constraints = constraints(k=[COUNT], scaling=[StrOptions({"auto", "standard", "common"})])
+    _allowed: ClassVar[Settings] = {"k": COUNT, "scaling": one_of("auto", "standard", "common")}
 
     def __init__(self, k: int = 50, *, scaling: str = "auto") -> None:
         self.k = k
@@ -109,7 +108,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         X = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2)
         if sparse.issparse(X) and X.nnz > _FULL_ABOVE * X.shape[0] * X.shape[1]:
             X = X.toarray()

@@ -1,13 +1,11 @@
 """Classifying by neighbours in Dirichlet diffusion trees."""
 
-from numbers import Integral
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -16,8 +14,8 @@ from esl11bench.bayes.diffusion.chain import Chain
 from esl11bench.bayes.diffusion.placing import DrawnTree
 from esl11bench.bayes.diffusion.trees import Draw, bisecting_tree
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, POSITIVE, constraints
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.settings import AUTO, COUNT, POSITIVE, Settings, one_of, whole
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.magnitudes import column_sizes
 
@@ -81,17 +79,14 @@ class DiffusionTreeClassifier(ClassifierMixin, Estimator):
     True
     """
 
-    _parameter_constraints = constraints(
-        "n_jobs",
-        "verbose",
-        "random_state",
-        sharpness=[POSITIVE, StrOptions({"auto"})],
-        scaling=[StrOptions({"standard", "common"})],
-        n_chains=[COUNT],
-        n_warmup=[Interval(Integral, 0, None, closed="left")],
-        n_draws=[COUNT],
-        thinning=[COUNT],
-    )
+    _allowed: ClassVar[Settings] = {
+        "sharpness": POSITIVE | AUTO,
+        "scaling": one_of("standard", "common"),
+        "n_chains": COUNT,
+        "n_warmup": whole(0),
+        "n_draws": COUNT,
+        "thinning": COUNT,
+    }
 
     def __init__(
         self,
@@ -131,7 +126,7 @@ class DiffusionTreeClassifier(ClassifierMixin, Estimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         rows, y = validate_data(self, X, y, dtype=float, order="C", ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)

@@ -1,21 +1,44 @@
 """What every estimator of this package promises: a fit is all or nothing, and a pickle outlives the code."""
 
 import functools
+from collections import ChainMap
 from collections.abc import Callable
+from numbers import Integral
 from typing import ClassVar, Concatenate, ParamSpec, TypeVar
 
+from numpy.random import RandomState
 from sklearn.base import BaseEstimator
 
+from esl11bench.estimators.settings import BOOLEAN, NONE, SEQUENCE, Allowed, SettingError, Settings, instance_of, whole
 from esl11bench.migrations.pickles import VERSION_KEY, upgraded
 from esl11bench.pickling import PICKLE_VERSION, Fields, flatten, restore
 
 Arguments = ParamSpec("Arguments")
 Model = TypeVar("Model", bound="Estimator")
-Constraints = dict[str, list[object]]
 
 
 class Estimator(BaseEstimator):
-    _parameter_constraints: ClassVar[Constraints]
+    """Each subclass lists in `_allowed` the settings that it adds or changes; the rest are inherited."""
+
+    _allowed: ClassVar[Settings] = {
+        "n_jobs": Allowed("a whole number", lambda value: isinstance(value, Integral)) | NONE,
+        "verbose": BOOLEAN | whole(0),
+        "random_state": whole(0, 2**32 - 1) | instance_of(RandomState) | NONE,
+        "image_shape": SEQUENCE | NONE,
+    }
+
+    @classmethod
+    def allowed_settings(cls) -> Settings:
+        """The values that each setting may take, by its name."""
+        return dict(ChainMap(*(vars(ancestor).get("_allowed", {}) for ancestor in cls.__mro__)))
+
+    def check_settings(self) -> None:
+        """Raise an InputError that names the first setting with a wrong value, if there is one."""
+        allowed = self.allowed_settings()
+        for name, value in self.get_params(deep=False).items():
+            if name in allowed and not allowed[name].includes(value):
+                setting = f"The {name!r} parameter of {type(self).__name__}"
+                raise SettingError(f"{setting} must be {allowed[name].description}, not {value!r}")
 
     def __getstate__(self) -> Fields:
         return flatten(super().__getstate__()) | {VERSION_KEY: PICKLE_VERSION}

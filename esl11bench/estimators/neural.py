@@ -1,19 +1,18 @@
 """Networks trained by minimising a penalised loss."""
 
 from collections.abc import Sequence
-from numbers import Real
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_expit, softmax
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.errors import InputError
 from esl11bench.estimators.base import NetClassifier, NetRegressor
+from esl11bench.estimators.settings import FRACTION, Settings, one_of
 from esl11bench.estimators.trained import TrainedNet, is_stochastic
 from esl11bench.kernels.net import tables
 from esl11bench.network import Network
@@ -160,10 +159,10 @@ class NeuralNetClassifier(NetClassifier, TrainedNet):
     """
 
     label_smoothing = 0.0  # for pickles of release 0.1.0
-    _parameter_constraints = TrainedNet._parameter_constraints | {
-        "loss": [StrOptions({"cross_entropy", "squared_error"})],
-        "output": [StrOptions({"auto", "softmax", "sigmoid", "identity"})],
-        "label_smoothing": [Interval(Real, 0, 1, closed="left")],
+    _allowed: ClassVar[Settings] = {
+        "loss": one_of("cross_entropy", "squared_error"),
+        "output": one_of("auto", "softmax", "sigmoid", "identity"),
+        "label_smoothing": FRACTION,
     }
 
     # scikit-learn reads the parameters from the signature, so they are all spelled out again.

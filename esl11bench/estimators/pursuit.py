@@ -1,20 +1,27 @@
 """Projection pursuit regression."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.model_selection import KFold
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, NOT_NEGATIVE, constraints
-from esl11bench.estimators.estimator import Constraints, Estimator, all_or_nothing
+from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.settings import (
+    BOOLEAN,
+    COUNT,
+    FRACTION,
+    NONE,
+    NOT_NEGATIVE,
+    Settings,
+    checked_weights,
+    one_of,
+)
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.magnitudes import LARGEST_DOUBLE, binary_units, clipped, column_sizes, refuse_huge, wild_limits
 from esl11bench.training.pursuit import Model, Pursuit
@@ -106,16 +113,15 @@ class ProjectionPursuitRegressor(RegressorMixin, Estimator):
     """
 
     _limits: np.ndarray | None = None  # pickles of release 0.1.0 have none
-    _parameter_constraints: ClassVar[Constraints] = constraints(
-        "random_state",
-        n_terms=[COUNT, StrOptions({"cv", "gain"})],
-        max_terms=[COUNT, None],
-        smoother=[StrOptions(set(SMOOTHERS))],
-        backfit=["boolean"],
-        min_gain=[Interval(Real, 0, 1, closed="left")],
-        max_iter=[COUNT],
-        tol=[NOT_NEGATIVE],
-    )
+    _allowed: ClassVar[Settings] = {
+        "n_terms": COUNT | one_of("cv", "gain"),
+        "max_terms": COUNT | NONE,
+        "smoother": one_of(*SMOOTHERS),
+        "backfit": BOOLEAN,
+        "min_gain": FRACTION,
+        "max_iter": COUNT,
+        "tol": NOT_NEGATIVE,
+    }
 
     def __init__(
         self,
@@ -153,9 +159,9 @@ class ProjectionPursuitRegressor(RegressorMixin, Estimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
-        weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        weights = checked_weights(sample_weight, len(X))
         if not weights.any():
             raise InputError("Every sample weight is zero")
         X, y, weights = _distinct_cases(X, np.asarray(y, float), weights)

@@ -1,32 +1,29 @@
 """Selecting features by univariate tests."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, constraints
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.settings import AUTO, COUNT, NONE, Settings, one_of
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.magnitudes import binary_units, in_moderate_units
 from esl11bench.training.screening import best_first, choose_count, f_statistics
 
 _ALL_WHOLE_ABOVE = 2.0**53  # floats this large are whole numbers, but no codes of classes
-SELECTOR_CONSTRAINTS = constraints(
-    "random_state", k=[COUNT, StrOptions({"auto"}), None], task=[StrOptions({"auto", "classification", "regression"})]
-)
 
 
 class RankingSelector(SelectorMixin, Estimator):
     """Keeps the `k_` features that have the highest `scores_`."""
 
+    _allowed: ClassVar[Settings] = {"k": COUNT | AUTO | NONE, "task": one_of("auto", "classification", "regression")}
     k: int | str | None
     task: str
     k_: int
@@ -41,7 +38,7 @@ class RankingSelector(SelectorMixin, Estimator):
 
     def _begin_fit(self, X: MatrixLike, y: ArrayLike) -> tuple[Matrix, np.ndarray, bool]:
         """Return X, the target as numbers or class codes, and whether it is continuous."""
-        self._validate_params()
+        self.check_settings()
         X, y = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
         if self._is_regression(np.asarray(y)):
             y = np.asarray(y, float)
@@ -98,7 +95,7 @@ class UnivariateScreen(RankingSelector):
     [2, 3]
     """
 
-    _parameter_constraints = SELECTOR_CONSTRAINTS | {"max_features": [COUNT]}
+    _allowed: ClassVar[Settings] = {"max_features": COUNT}
 
     def __init__(
         self, k: int | str | None = "auto", *, max_features: int = 1000, task: str = "auto", random_state: Seed = None

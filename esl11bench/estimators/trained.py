@@ -2,17 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Real
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE, SHARED_CONSTRAINTS, NetEstimator, constraints
+from esl11bench.estimators.base import NetEstimator
 from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import (
+    AUTO,
+    BOOLEAN,
+    COUNT,
+    FRACTION,
+    NONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Allowed,
+    Settings,
+    one_of,
+    real,
+)
 from esl11bench.kernels.net import tables
 from esl11bench.network import Network
 from esl11bench.training.descent import DescentSettings
@@ -30,24 +41,23 @@ def is_stochastic(estimator: "TrainedNet") -> bool:
 
 class TrainedNet(NetEstimator):
     _fitted_loss: int | None = None  # `set_params` may ask for another; pickles of release 0.1.0 have none
-    _parameter_constraints = constraints(
-        *SHARED_CONSTRAINTS,
-        solver=[StrOptions({"adam", "sgd", "lbfgs", "cg"})],
-        weight_decay=[NOT_NEGATIVE],
-        learning_rate=[POSITIVE, StrOptions({"auto"})],
-        schedule=[StrOptions({"constant", "inverse", "cosine"})],
-        momentum=[Interval(Real, 0, 1, closed="left")],
-        batch_size=[COUNT, None],
-        max_epochs=[COUNT],
-        tol=[NOT_NEGATIVE],
-        early_stopping=["boolean"],
-        validation_fraction=[Interval(Real, 0, 1, closed="neither")],
-        patience=[COUNT, None],
-        n_starts=[COUNT],
-        combine=[StrOptions({"best", "average"})],
-        init_range=[POSITIVE, None],
-        distortion=[HasMethods("apply"), None],
-    )
+    _allowed: ClassVar[Settings] = {
+        "solver": one_of("adam", "sgd", "lbfgs", "cg"),
+        "weight_decay": NOT_NEGATIVE,
+        "learning_rate": POSITIVE | AUTO,
+        "schedule": one_of("constant", "inverse", "cosine"),
+        "momentum": FRACTION,
+        "batch_size": COUNT | NONE,
+        "max_epochs": COUNT,
+        "tol": NOT_NEGATIVE,
+        "early_stopping": BOOLEAN,
+        "validation_fraction": real(above=0, below=1),
+        "patience": COUNT | NONE,
+        "n_starts": COUNT,
+        "combine": one_of("best", "average"),
+        "init_range": POSITIVE | NONE,
+        "distortion": Allowed("an object with a method `apply`", lambda value: hasattr(value, "apply")) | NONE,
+    }
 
     def __init__(
         self,
@@ -150,7 +160,7 @@ class TrainedNet(NetEstimator):
 
     @all_or_nothing
     def _partial_fit(self, X: MatrixLike, y: ArrayLike, classes: ArrayLike | None) -> Self:
-        self._validate_params()
+        self.check_settings()
         if self.early_stopping or (self.n_starts > 1 and self.combine == "best"):
             raise InputError('partial_fit cannot stop early or pick a best start; use fit, or combine="average"')
         if self.__sklearn_is_fitted__():

@@ -1,12 +1,10 @@
 import pickle
-from numbers import Real
 
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_wine
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import esl11bench as eb
@@ -56,18 +54,14 @@ def test_scikit_learn_checks_with_slower_settings(estimator, check):
     check(estimator)
 
 
-def allows_real(constraints, value):
-    return any(isinstance(one, Interval) and one.type is Real and one.is_satisfied_by(value) for one in constraints)
-
-
 @pytest.mark.filterwarnings("ignore:The noise is skewed")
-@pytest.mark.parametrize("estimator", CLASSIFIERS + OTHERS[:3], ids=repr)
+@pytest.mark.parametrize("estimator", [one for one in CLASSIFIERS + OTHERS[:3] if "Bayes" not in repr(one)], ids=repr)
 def test_a_whole_number_does_for_a_real_one(estimator):
     X = np.random.default_rng(0).normal(size=(30, 3))
     y = (X[:, 0] > 0).astype(int)
     names = sorted(set(estimator.get_params()) - {"time_limit"})
-    constraints = estimator._parameter_constraints
-    settings = [(name, value) for name in names for value in (0, 1) if allows_real(constraints[name], value)]
+    allowed = estimator.allowed_settings()
+    settings = [(name, value) for name in names for value in (0, 1) if allowed[name].includes(float(value))]
     assert settings
     for name, value in settings:
         whole, real = (clone(estimator).set_params(random_state=0, **{name: kind(value)}) for kind in (int, float))

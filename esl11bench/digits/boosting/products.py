@@ -1,20 +1,19 @@
 """Boosted products of stumps, after Kégl and Busa-Fekete (2009)."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import StrOptions
 
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.digits.boosting.booster import Booster
 from esl11bench.digits.boosting.features import Family, Haar, Pixels
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, constraints
 from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import COUNT, Settings, one_of
 from esl11bench.kernels.digits.stumps import Features, Products, product_signs
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.pixels import PixelRange, shape_of_images
@@ -66,16 +65,13 @@ class BoostedProducts(ScoringClassifier):
     True
     """
 
-    _parameter_constraints = constraints(
-        "verbose",
-        "random_state",
-        n_factors=[COUNT],
-        features=[StrOptions({"pixels", "haar"})],
-        n_estimators=[COUNT],
-        n_candidates=[COUNT],
-        sample_size=[COUNT],
-        image_shape=["array-like", None],
-    )
+    _allowed: ClassVar[Settings] = {
+        "n_factors": COUNT,
+        "features": one_of("pixels", "haar"),
+        "n_estimators": COUNT,
+        "n_candidates": COUNT,
+        "sample_size": COUNT,
+    }
 
     def __init__(
         self,

@@ -19,7 +19,7 @@ class ScoringClassifier(ClassifierMixin, Estimator):
 
     def _begin_fit(self, X: MatrixLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Check everything, and return the rows and the positions of their classes."""
-        self._validate_params()
+        self.check_settings()
         rows, labels = validate_data(self, X, y, dtype=_FLOATS)
         refuse_beyond_float32(rows, "X", "Rescale it.")
         check_classification_targets(labels)

@@ -1,30 +1,27 @@
 """A support vector machine whose kernel rows come from BLAS."""
 
-from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.digits.machines.similarity import Gaussian, Polynomial, Similarity
 from esl11bench.digits.machines.solver import solve_each
-from esl11bench.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE, constraints
-from esl11bench.estimators.estimator import Constraints, all_or_nothing
+from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, POSITIVE, Settings, one_of, real
 from esl11bench.training.magnitudes import LARGEST_IN_KERNELS, refuse_huge
 
 _BLOCK = 1024
 
-SOLVER_CONSTRAINTS = constraints(
-    "verbose",
-    C=[Interval(Real, 0, LARGEST_IN_KERNELS, closed="right")],
-    degree=[COUNT],
-    tol=[Interval(Real, 1e-6, 1, closed="both")],
-    cache_size=[POSITIVE],
-)
+SOLVER_SETTINGS = {
+    "C": real(above=0, at_most=LARGEST_IN_KERNELS),
+    "degree": COUNT,
+    "tol": real(at_least=1e-6, at_most=1),
+    "cache_size": POSITIVE,
+}
 
 
 def _variance(X: np.ndarray) -> float:
@@ -76,10 +73,10 @@ class KernelMachine(ScoringClassifier):
     True
     """
 
-    _parameter_constraints: ClassVar[Constraints] = SOLVER_CONSTRAINTS | {
-        "kernel": [StrOptions({"gaussian", "polynomial"})],
-        "gamma": [StrOptions({"scale"}), POSITIVE],
-        "coef0": [NOT_NEGATIVE],
+    _allowed: ClassVar[Settings] = SOLVER_SETTINGS | {
+        "kernel": one_of("gaussian", "polynomial"),
+        "gamma": one_of("scale") | POSITIVE,
+        "coef0": NOT_NEGATIVE,
     }
 
     def __init__(

@@ -1,7 +1,7 @@
 """The pairwise linear classifier of LeCun and others (1998)."""
 
 from itertools import combinations
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,8 @@ from scipy.special import expit
 
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
-from esl11bench.estimators.base import COUNT, NOT_NEGATIVE, constraints
 from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings
 from esl11bench.training.jobs import Tick, run_jobs
 
 
@@ -77,7 +77,7 @@ class PairwiseLinear(ScoringClassifier):
     ((45, 64), True)
     """
 
-    _parameter_constraints = constraints("verbose", weight_decay=[NOT_NEGATIVE], max_iter=[COUNT])
+    _allowed: ClassVar[Settings] = {"weight_decay": NOT_NEGATIVE, "max_iter": COUNT}
 
     def __init__(self, weight_decay: float = 0.5, *, max_iter: int = 200, verbose: bool = False) -> None:
         self.weight_decay = weight_decay

@@ -10,8 +10,8 @@ from sklearn.utils import gen_batches
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.digits.machines.kernel import KernelMachine
 from esl11bench.digits.machines.similarity import Similarity, squared_lengths
-from esl11bench.estimators.base import COUNT, constraints
-from esl11bench.estimators.estimator import Constraints, all_or_nothing
+from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import COUNT, Settings
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 
 _BLOCK = 2048
@@ -92,9 +92,7 @@ class ReducedSetMachine(KernelMachine):
     (True, True)
     """
 
-    _parameter_constraints: ClassVar[Constraints] = KernelMachine._parameter_constraints | constraints(
-        "random_state", n_vectors=[COUNT], max_iter=[COUNT]
-    )
+    _allowed: ClassVar[Settings] = {"n_vectors": COUNT, "max_iter": COUNT}
 
     def __init__(
         self,

@@ -9,13 +9,13 @@ from sklearn.utils import gen_batches
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.digits.machines.jitter import Jitter, shifted
-from esl11bench.digits.machines.kernel import SOLVER_CONSTRAINTS
+from esl11bench.digits.machines.kernel import SOLVER_SETTINGS
 from esl11bench.digits.machines.rows import KernelRows, set_aside
 from esl11bench.digits.machines.similarity import Polynomial
 from esl11bench.digits.machines.solver import Solution, solve, solve_each
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import NOT_NEGATIVE
-from esl11bench.estimators.estimator import Constraints, all_or_nothing
+from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import NOT_NEGATIVE, Settings
 from esl11bench.training.jobs import Tick, run_jobs
 from esl11bench.training.pixels import PixelRange, shape_of_images
 
@@ -65,10 +65,7 @@ class VirtualMachine(ScoringClassifier):
     True
     """
 
-    _parameter_constraints: ClassVar[Constraints] = SOLVER_CONSTRAINTS | {
-        "jitter": [NOT_NEGATIVE],
-        "image_shape": ["array-like", None],
-    }
+    _allowed: ClassVar[Settings] = SOLVER_SETTINGS | {"jitter": NOT_NEGATIVE}
 
     def __init__(
         self,

@@ -1,6 +1,5 @@
 """Wiping specks off images, and blurring them."""
 
-from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
@@ -8,13 +7,12 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.neighbours.images import BLOCK, ImageEstimator
-from esl11bench.estimators.base import NOT_NEGATIVE
-from esl11bench.estimators.estimator import Constraints, all_or_nothing
+from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import FRACTION, NOT_NEGATIVE, Settings
 
 _FAINTEST_INK = 1e-3  # less may be the rounding of a resampled background
 
@@ -55,11 +53,7 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
     [[4.0, 4.0, 0.0, 0.0, 0.0]]
     """
 
-    _parameter_constraints: ClassVar[Constraints] = {
-        "least_share": [Interval(Real, 0, 1, closed="left")],
-        "blur": [NOT_NEGATIVE],
-        "image_shape": ["array-like", None],
-    }
+    _allowed: ClassVar[Settings] = {"least_share": FRACTION, "blur": NOT_NEGATIVE}
 
     def __init__(
         self, least_share: float = 0.05, *, blur: float = 0.5, image_shape: tuple[int, int] | None = None
@@ -81,7 +75,7 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         self._learn_frame(validate_data(self, X))
         return self
 

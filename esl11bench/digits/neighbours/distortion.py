@@ -1,13 +1,11 @@
 """The deformation models of Keysers, Deselaers, Gollan and Ney (2007)."""
 
-from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from esl11bench.digits.neighbours.shortlist import ShortlistClassifier
-from esl11bench.estimators.estimator import Constraints
+from esl11bench.estimators.settings import Settings, one_of, whole
 from esl11bench.kernels.digits.neighbours.distortion import distortion_costs
 
 
@@ -51,10 +49,7 @@ class ImageDistortionClassifier(ShortlistClassifier):
     ['falling']
     """
 
-    _parameter_constraints: ClassVar[Constraints] = ShortlistClassifier._parameter_constraints | {
-        "model": [StrOptions({"idm", "p2dhmdm"})],
-        "warp_range": [Interval(Integral, 0, None, closed="left")],
-    }
+    _allowed: ClassVar[Settings] = {"model": one_of("idm", "p2dhmdm"), "warp_range": whole(0)}
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ class ImageEstimator(Estimator):
 
     def _new_rows(self, X: MatrixLike) -> np.ndarray:
         check_is_fitted(self)
-        self._validate_params()  # they may have been set since the fit
+        self.check_settings()  # they may have been set since the fit
         rows = validate_data(self, X, reset=False)
         limit = abs(self._pixels.background) + MOST_INK * self._pixels.contrast
         refuse_huge(rows, "X", limit, "Give the pixels in the units of the training images.")

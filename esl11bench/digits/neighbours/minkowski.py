@@ -1,14 +1,12 @@
 """Nearest neighbours by the L1, L2 or L3 distance between pixels."""
 
-from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from sklearn.utils._param_validation import Interval
 
 from esl11bench.digits.neighbours.shortlist import ShortlistClassifier
-from esl11bench.estimators.estimator import Constraints
+from esl11bench.estimators.settings import Settings, whole
 from esl11bench.kernels.digits.neighbours.minkowski import ROW_MULTIPLE, least_power_sums
 
 
@@ -54,10 +52,7 @@ class MinkowskiClassifier(ShortlistClassifier):
     ['dash']
     """
 
-    _parameter_constraints: ClassVar[Constraints] = ShortlistClassifier._parameter_constraints | {
-        "p": [Interval(Integral, 1, 3, closed="both")],
-        "max_shift": [Interval(Integral, 0, None, closed="left")],
-    }
+    _allowed: ClassVar[Settings] = {"p": whole(1, 3), "max_shift": whole(0)}
 
     def __init__(
         self,

@@ -1,14 +1,11 @@
 """The shape matching of Belongie, Malik and Puzicha (2002)."""
 
-from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from esl11bench.digits.neighbours.shortlist import ShortlistClassifier
-from esl11bench.estimators.base import COUNT, NOT_NEGATIVE
-from esl11bench.estimators.estimator import Constraints
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, whole
 from esl11bench.kernels.digits.neighbours.outlines import outline
 from esl11bench.kernels.digits.neighbours.shapes import matching_terms
 from esl11bench.training.distortion import deskew
@@ -60,11 +57,11 @@ class ShapeContextClassifier(ShortlistClassifier):
     ['bar']
     """
 
-    _parameter_constraints: ClassVar[Constraints] = ShortlistClassifier._parameter_constraints | {
-        "n_points": [Interval(Integral, 4, None, closed="left")],
-        "n_rounds": [COUNT],
-        "appearance_weight": [NOT_NEGATIVE],
-        "bending_weight": [NOT_NEGATIVE],
+    _allowed: ClassVar[Settings] = {
+        "n_points": whole(4),
+        "n_rounds": COUNT,
+        "appearance_weight": NOT_NEGATIVE,
+        "bending_weight": NOT_NEGATIVE,
     }
 
     def __init__(

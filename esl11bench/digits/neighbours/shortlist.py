@@ -15,8 +15,8 @@ from sklearn.utils.validation import validate_data
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.neighbours.images import BLOCK, ImageEstimator
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, constraints
-from esl11bench.estimators.estimator import Constraints, all_or_nothing
+from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import COUNT, Settings
 from esl11bench.training.jobs import Tick, run_jobs
 
 _COMPONENTS = 64
@@ -49,9 +49,7 @@ class ShortlistClassifier(ClassifierMixin, ImageEstimator):
     n_jobs: int | None
     verbose: bool
 
-    _parameter_constraints: ClassVar[Constraints] = constraints(
-        "n_jobs", "verbose", n_neighbors=[COUNT], n_candidates=[COUNT], image_shape=["array-like", None]
-    )
+    _allowed: ClassVar[Settings] = {"n_neighbors": COUNT, "n_candidates": COUNT}
 
     def _keep_prototypes(self, X: np.ndarray) -> None:
         raise NotImplementedError
@@ -90,7 +88,7 @@ class ShortlistClassifier(ClassifierMixin, ImageEstimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         rows, labels = validate_data(self, X, y)
         check_classification_targets(labels)
         self.classes_, self._codes = np.unique(labels, return_inverse=True)

@@ -1,14 +1,11 @@
 """The tangent distance of Simard, Le Cun and Denker (1993)."""
 
-from numbers import Real
 from typing import ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from esl11bench.digits.neighbours.shortlist import ShortlistClassifier
-from esl11bench.estimators.base import COUNT
-from esl11bench.estimators.estimator import Constraints
+from esl11bench.estimators.settings import BOOLEAN, COUNT, Settings, real
 from esl11bench.kernels.digits.neighbours.tangent import squared_tangent_distances
 from esl11bench.kernels.net.frame import whole_lines
 
@@ -75,11 +72,11 @@ class TangentDistanceClassifier(ShortlistClassifier):
     ['falling']
     """
 
-    _parameter_constraints: ClassVar[Constraints] = ShortlistClassifier._parameter_constraints | {
-        "side": [COUNT],
-        "smoothing": [Interval(Real, 0.4, None, closed="left")],
-        "stiffness": [Interval(Real, 1e-4, 1e6, closed="both")],
-        "unit_length": ["boolean"],
+    _allowed: ClassVar[Settings] = {
+        "side": COUNT,
+        "smoothing": real(at_least=0.4),
+        "stiffness": real(at_least=1e-4, at_most=1e6),
+        "unit_length": BOOLEAN,
     }
 
     def __init__(

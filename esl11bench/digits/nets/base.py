@@ -35,7 +35,7 @@ def fit_copy(
 
 class ClassifierOfNets(ClassifierMixin, Estimator):
     def _begin_fit(self, X: MatrixLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        self._validate_params()
+        self.check_settings()
         rows, labels = validate_data(self, X, y)
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)

@@ -10,9 +10,9 @@ from sklearn.utils import gen_batches
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.digits.nets.base import ClassifierOfNets, fit_copy
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, constraints
-from esl11bench.estimators.estimator import Constraints, all_or_nothing
+from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
+from esl11bench.estimators.settings import COUNT, Settings, instance_of
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 
 _BLOCK = 2048
@@ -80,9 +80,7 @@ class BoostedTriple(ClassifierOfNets):
     True
     """
 
-    _parameter_constraints: ClassVar[Constraints] = constraints(
-        "verbose", "random_state", net=[NeuralNetClassifier], max_passes=[COUNT]
-    )
+    _allowed: ClassVar[Settings] = {"net": instance_of(NeuralNetClassifier), "max_passes": COUNT}
 
     def __init__(
         self, net: NeuralNetClassifier, *, max_passes: int = 50, verbose: bool = False, random_state: Seed = None

@@ -11,9 +11,9 @@ from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.digits.nets.base import ClassifierOfNets, fit_copy
 from esl11bench.digits.nets.widths import WidthNormaliser
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, constraints
-from esl11bench.estimators.estimator import Constraints, all_or_nothing
+from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
+from esl11bench.estimators.settings import BOOLEAN, COUNT, SEQUENCE, Settings, instance_of
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 
 
@@ -53,15 +53,12 @@ class WidthCommittee(ClassifierOfNets):
     True
     """
 
-    _parameter_constraints: ClassVar[Constraints] = constraints(
-        "n_jobs",
-        "verbose",
-        "random_state",
-        net=[NeuralNetClassifier],
-        widths=["array-like"],
-        original=["boolean"],
-        n_each=[COUNT],
-    )
+    _allowed: ClassVar[Settings] = {
+        "net": instance_of(NeuralNetClassifier),
+        "widths": SEQUENCE,
+        "original": BOOLEAN,
+        "n_each": COUNT,
+    }
 
     def __init__(
         self,

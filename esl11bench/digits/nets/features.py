@@ -11,9 +11,9 @@ from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.digits.nets.base import new_rows
 from esl11bench.digits.nets.trunk import OpenNet
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, constraints
-from esl11bench.estimators.estimator import Constraints, Estimator, all_or_nothing
+from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
+from esl11bench.estimators.settings import COUNT, Settings, instance_of
 
 
 class NetFeatures(TransformerMixin, Estimator):
@@ -44,9 +44,7 @@ class NetFeatures(TransformerMixin, Estimator):
     (1797, 12)
     """
 
-    _parameter_constraints: ClassVar[Constraints] = constraints(
-        "random_state", net=[NeuralNetClassifier], n_dropped=[COUNT]
-    )
+    _allowed: ClassVar[Settings] = {"net": instance_of(NeuralNetClassifier), "n_dropped": COUNT}
 
     def __init__(self, net: NeuralNetClassifier, *, n_dropped: int = 1, random_state: Seed = None) -> None:
         self.net = net
@@ -67,7 +65,7 @@ class NetFeatures(TransformerMixin, Estimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         rows, labels = validate_data(self, X, y)
         depth = len(self.net.network.layers) if self.net.network else np.size(self.net.hidden_layer_sizes) + 1
         if self.n_dropped >= depth:

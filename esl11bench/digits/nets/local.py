@@ -9,8 +9,8 @@ from sklearn.utils import gen_batches
 
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
-from esl11bench.estimators.base import COUNT, POSITIVE
-from esl11bench.estimators.estimator import Constraints, all_or_nothing
+from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import COUNT, POSITIVE, Settings
 
 _VALUES_AT_ONCE = 1 << 22
 
@@ -52,7 +52,7 @@ class LocalLinearClassifier(ScoringClassifier):
     True
     """
 
-    _parameter_constraints: ClassVar[Constraints] = {"n_neighbors": [COUNT], "alpha": [POSITIVE]}
+    _allowed: ClassVar[Settings] = {"n_neighbors": COUNT, "alpha": POSITIVE}
 
     def __init__(self, n_neighbors: int = 50, *, alpha: float = 1.0) -> None:
         self.n_neighbors = n_neighbors

@@ -1,20 +1,18 @@
 """Giving every digit the same width."""
 
-from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.nets.base import new_rows
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT
-from esl11bench.estimators.estimator import Constraints, Estimator, all_or_nothing
+from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.settings import COUNT, Settings, real
 from esl11bench.training.pixels import PixelRange, square_side
 
 _FAINT = 0.1  # a column with no more than this share of the image's strongest ink does not count towards its width
@@ -52,10 +50,7 @@ class WidthNormaliser(OneToOneFeatureMixin, TransformerMixin, Estimator):
     [0.0, 0.0, 1.0, 1.0, 0.0, 0.0]
     """
 
-    _parameter_constraints: ClassVar[Constraints] = {
-        "width": [COUNT],
-        "max_stretch": [Interval(Real, 1, None, closed="left")],
-    }
+    _allowed: ClassVar[Settings] = {"width": COUNT, "max_stretch": real(at_least=1)}
 
     def __init__(self, width: int = 14, *, max_stretch: float = 2.0) -> None:
         self.width = width
@@ -74,7 +69,7 @@ class WidthNormaliser(OneToOneFeatureMixin, TransformerMixin, Estimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         rows = validate_data(self, X)
         side = square_side(rows.shape[1])
         if self.width > side:

@@ -2,24 +2,22 @@
 
 import math
 import warnings
-from numbers import Integral
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
-from esl11bench.estimators.base import COUNT, constraints
 from esl11bench.estimators.bayesian import BayesianNetClassifier
 from esl11bench.estimators.diffusion import DiffusionTreeClassifier
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.screen import UnivariateScreen
+from esl11bench.estimators.settings import AUTO, COUNT, Settings, whole
 from esl11bench.rivals.base import Fold, ProbabilisticClassifier, tuning_folds
 from esl11bench.rivals.neal_zhang.members import MEMBERS, Members, Recipe
 from esl11bench.rivals.neal_zhang.pooling import Pool, balancing_weights, contenders, fit_pool
@@ -81,15 +79,12 @@ class NealZhangClassifier(ProbabilisticClassifier, Estimator):
     True
     """
 
-    _parameter_constraints = constraints(
-        "n_jobs",
-        "verbose",
-        "random_state",
-        n_components=[COUNT],
-        n_tree_components=[COUNT],
-        n_folds=[Interval(Integral, 2, None, closed="left"), StrOptions({"auto"})],
-        n_draws=[COUNT],
-    )
+    _allowed: ClassVar[Settings] = {
+        "n_components": COUNT,
+        "n_tree_components": COUNT,
+        "n_folds": whole(2) | AUTO,
+        "n_draws": COUNT,
+    }
 
     def __init__(
         self,
@@ -134,7 +129,7 @@ class NealZhangClassifier(ProbabilisticClassifier, Estimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         X, y = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
         check_classification_targets(y)
         codes = self._learn_classes(y)

@@ -1,21 +1,19 @@
 """The deep convex net of Deng and Yu (2011)."""
 
-from numbers import Integral
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import Interval
 
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.digits.nets.unsupervised.boltzmann import train_machine
 from esl11bench.digits.nets.unsupervised.dense import Adam, Affine, affine_gradient, sigmoid
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, POSITIVE, constraints
-from esl11bench.estimators.estimator import Constraints, all_or_nothing
+from esl11bench.estimators.estimator import all_or_nothing
+from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, whole
 from esl11bench.pickling import stored
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.pixels import PixelRange
@@ -94,16 +92,14 @@ class DeepConvexNet(ScoringClassifier):
     True
     """
 
-    _parameter_constraints: ClassVar[Constraints] = constraints(
-        "verbose",
-        "random_state",
-        n_modules=[COUNT],
-        n_hidden=[COUNT],
-        pretraining_epochs=[Interval(Integral, 0, None, closed="left")],
-        n_steps=[Interval(Integral, 0, None, closed="left")],
-        learning_rate=[POSITIVE],
-        alpha=[POSITIVE],
-    )
+    _allowed: ClassVar[Settings] = {
+        "n_modules": COUNT,
+        "n_hidden": COUNT,
+        "pretraining_epochs": whole(0),
+        "n_steps": whole(0),
+        "learning_rate": POSITIVE,
+        "alpha": POSITIVE,
+    }
 
     def __init__(
         self,

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import TransformerMixin
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -19,8 +18,8 @@ from esl11bench.digits.nets.base import new_rows
 from esl11bench.digits.nets.unsupervised.boltzmann import train_machine
 from esl11bench.digits.nets.unsupervised.dense import Adam, Affine, affine_gradient, sigmoid
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, POSITIVE, constraints
-from esl11bench.estimators.estimator import Constraints, Estimator, all_or_nothing
+from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, instance_of, whole
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.pixels import PixelRange
 
@@ -92,16 +91,14 @@ class NeighbourhoodEmbedding(TransformerMixin, Estimator):
     (1797, 2)
     """
 
-    _parameter_constraints: ClassVar[Constraints] = constraints(
-        "verbose",
-        "random_state",
-        hidden_layer_sizes=[list, tuple],
-        n_components=[COUNT],
-        pretraining_epochs=[Interval(Integral, 0, None, closed="left")],
-        max_epochs=[Interval(Integral, 0, None, closed="left")],
-        learning_rate=[POSITIVE],
-        batch_size=[Interval(Integral, 3, None, closed="left")],
-    )
+    _allowed: ClassVar[Settings] = {
+        "hidden_layer_sizes": instance_of(list) | instance_of(tuple),
+        "n_components": COUNT,
+        "pretraining_epochs": whole(0),
+        "max_epochs": whole(0),
+        "learning_rate": POSITIVE,
+        "batch_size": whole(3),
+    }
 
     def __init__(
         self,
@@ -138,7 +135,7 @@ class NeighbourhoodEmbedding(TransformerMixin, Estimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         if not all(isinstance(size, Integral) and size > 0 for size in self.hidden_layer_sizes):
             raise InputError(f"hidden_layer_sizes must be positive whole numbers, not {self.hidden_layer_sizes}")
         rows, labels = validate_data(self, X, y, ensure_min_samples=2)

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import MatrixLike, Seed
@@ -16,9 +14,9 @@ from esl11bench.digits.nets.base import ClassifierOfNets, draw_seed, new_rows
 from esl11bench.digits.nets.trunk import OpenNet, Trunk
 from esl11bench.digits.nets.unsupervised.autoencoder import learn_filters
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, NOT_NEGATIVE, constraints
-from esl11bench.estimators.estimator import Constraints, Estimator, all_or_nothing
+from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, instance_of, whole
 from esl11bench.network import AveragePool, Dense, MaxPool, Network, SharedWeight
 from esl11bench.network.layers import Layer, patch_table
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
@@ -28,9 +26,7 @@ from esl11bench.training.scaling import Inputs
 _MOST_IMAGES = 2000
 _MOST_PATCHES = 20_000
 _ACTIVITY = 0.25  # each convolution's outputs are scaled to this root mean square, which suits the layers above
-_LEARNING = constraints(
-    "verbose", "random_state", sparsity=[NOT_NEGATIVE], n_steps=[Interval(Integral, 0, None, closed="left")]
-)
+_LEARNING = {"sparsity": NOT_NEGATIVE, "n_steps": whole(0)}
 
 
 def _sample_patches(trunk: Trunk, layer: SharedWeight, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -73,7 +69,7 @@ class ConvolutionalFeatures(TransformerMixin, Estimator):
     (100, 45)
     """
 
-    _parameter_constraints: ClassVar[Constraints] = _LEARNING | {"layers": [list, tuple]}
+    _allowed: ClassVar[Settings] = _LEARNING | {"layers": instance_of(list) | instance_of(tuple)}
 
     def __init__(
         self,
@@ -103,7 +99,7 @@ class ConvolutionalFeatures(TransformerMixin, Estimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         rows = validate_data(self, X)
         side = square_side(rows.shape[1])
         self._check_layers(side)
@@ -179,7 +175,7 @@ class PretrainedNet(ClassifierOfNets):
     True
     """
 
-    _parameter_constraints: ClassVar[Constraints] = _LEARNING | {"net": [NeuralNetClassifier], "n_layers": [COUNT]}
+    _allowed: ClassVar[Settings] = _LEARNING | {"net": instance_of(NeuralNetClassifier), "n_layers": COUNT}
 
     def __init__(
         self,

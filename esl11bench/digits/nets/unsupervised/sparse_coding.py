@@ -16,8 +16,8 @@ from sklearn.utils.validation import validate_data
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.digits.nets.base import draw_seed, new_rows
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import COUNT, POSITIVE, constraints
-from esl11bench.estimators.estimator import Constraints, Estimator, all_or_nothing
+from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.settings import COUNT, POSITIVE, Settings
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.pixels import PixelRange, square_side
 
@@ -64,9 +64,13 @@ class SparseCodingFeatures(TransformerMixin, Estimator):
     (50, 48)
     """
 
-    _parameter_constraints: ClassVar[Constraints] = constraints(
-        "random_state", n_filters=[COUNT], size=[COUNT], n_regions=[COUNT], sparsity=[POSITIVE], n_patches=[COUNT]
-    )
+    _allowed: ClassVar[Settings] = {
+        "n_filters": COUNT,
+        "size": COUNT,
+        "n_regions": COUNT,
+        "sparsity": POSITIVE,
+        "n_patches": COUNT,
+    }
 
     def __init__(
         self,
@@ -98,7 +102,7 @@ class SparseCodingFeatures(TransformerMixin, Estimator):
         -------
         self
         """
-        self._validate_params()
+        self.check_settings()
         rows = validate_data(self, X)
         side = square_side(rows.shape[1])
         if max(self.size, self.n_regions) > side:
