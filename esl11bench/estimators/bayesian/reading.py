@@ -17,6 +17,8 @@ from esl11bench.estimators.base import NetEstimator
 class TableEstimator(NetEstimator):
     """Learns what each column is in `fit`, and reads every later table by that."""
 
+    _kinds = ColumnKinds({}, [], [])  # every column holds numbers
+
     def _learn_columns(self, X: MatrixLike) -> Matrix:
         """Learn the columns of the training table, and return its codes."""
         self._kinds = ColumnKinds({}, [], [])
@@ -71,3 +73,7 @@ class TableEstimator(NetEstimator):
 
     def _is_category(self, position: int) -> bool:
         return position in self._kinds.levels
+
+    def _date_columns(self) -> list[int]:
+        """The positions of the table's columns of dates, whose codes are seconds since 1970."""
+        return self._kinds.dates

@@ -34,6 +34,7 @@ class ReadOptions:
     time: str | int | None = None
     split: str | int | None = None
     weights: str | int | None = None
+    day_first: bool | None = None
 
     def given(self, *names: str) -> list[str]:
         return [name for name in names if getattr(self, name) not in (None, (), [])]
