@@ -11,7 +11,7 @@ from esl11bench.bayes.mcmc.state import Noise, State, Tuning
 from esl11bench.bayes.posterior import Model
 from esl11bench.bayes.priors import NetPrior, with_relevances
 from esl11bench.bayes.terms.grouping import Columns, group_parameters
-from esl11bench.columns.codes import ColumnKinds, Expansion
+from esl11bench.columns.codes import Expansion
 from esl11bench.kernels.hmc.leapfrog import Particle
 from esl11bench.migrations.pickles import upgraded
 from esl11bench.pickling import Fields, restore
@@ -53,7 +53,6 @@ def from_release(old: Fields, prior: NetPrior, new_settings: Fields) -> Fields:
     columns = Columns(np.arange(first.fan_in), old["_layout"].spans[0].fan_in)
     row_space = state.pop("_row_space")
     return state | {
-        "_kinds": ColumnKinds({}, [], []),
         "_features": Features(Expansion.of_numbers(_centres(scaler)), scaler, row_space=row_space),
         "_model": Model(training.layout, group_parameters(prior, training.layout, columns), likelihood),
         "_chains": [_chain(chain) for chain in old["_chains"]],

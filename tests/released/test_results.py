@@ -65,7 +65,7 @@ def test_format_2_opens_with_its_weights_curves_index_scorer_and_reference():
         ours = pd.read_csv(io.StringIO(getattr(results, name).to_csv()))
         pd.testing.assert_frame_equal(ours[list(written)], written)
     assert set(results.scores.source) == {"run", "reference"} and "Bayesian ridge" in repr(results)
-    assert set(results.predictions.index) == {f"tray-{number}" for number in range(40)}
+    assert set(results.predictions.index.get_level_values(-1)) == {f"tray-{number}" for number in range(40)}
 
 
 def test_a_newer_format_is_refused_and_left_alone(project, copy):
