@@ -7,8 +7,8 @@ import numba
 import pytest
 from numba.core.caching import NullCache
 
-from esl11bench import compiling
 from esl11bench.harness.evaluation import timing
+from esl11bench.kernels.jit import clock as compiling
 from esl11bench.kernels.jit.compiler import kernel
 
 

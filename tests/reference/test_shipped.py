@@ -13,6 +13,7 @@ from esl11bench.harness.reference.dividing import builtin_method, read_preset, s
 from esl11bench.harness.reference.shipped import Shipped, recipe
 from esl11bench.harness.stats.metrics import METRICS
 from esl11bench.harness.study.plan import make_plan
+from esl11bench.harness.study.splits import seed_from
 
 SHIPPED = {suite: Shipped.read(suite) for suite in SUITES}
 CHEAPEST = {"tabular": "blood-transfusion-service-center", "wide": "lung_small", "uci-regression": "yacht"}
@@ -39,13 +40,15 @@ def test_the_preset_lists_the_suite_and_has_the_settings_that_were_shipped(suite
 
 
 @pytest.mark.parametrize(("suite", "name", "method"), list(refits()))
-def test_a_refitted_cell_agrees(data_dir, suite, name, method):
+def test_a_refitted_cell_agrees(data_dir, monkeypatch, suite, name, method):
     if method.startswith("catboost"):
         pytest.importorskip("catboost")
     shipped, preset = SHIPPED[suite], read_preset(suite)
     plan = make_plan(preset, [load_dataset(name, data_dir)], [builtin_method(method, preset, suite_task(suite))])
     info, task = plan.manifest.datasets[name], plan.jobs[0].task
     assert info.split_digests == shipped.about.datasets[name].split_digests
+    if shipped.about.methods[method].seeded_by_name:
+        monkeypatch.setattr(type(task), "seed", seed_from(preset.seed, "all", method, 0))
     predictions = perform(task, plan.datasets[name]).predictions(plan.dataset_records[info.file], task.labels)
     # A net's training amplifies the rounding of another processor.
     is_net = "net" in method or method == "deep-ensemble"

@@ -10,13 +10,11 @@ from esl11bench.harness.study.spec import PRESETS, builtin_specs, read_study, va
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_describes_methods_that_can_be_built(name):
     study, _ = read_study(name)
-    methods = choose_methods(
-        study, [], "regression" if name in ("simulated", "ppr", "uci-regression") else "classification"
-    )
+    task = "regression" if name in ("simulated", "ppr", "uci-regression") else "classification"
+    methods = choose_methods(study, [], task)
     assert {method.family for method in methods} == set(study.methods) and study.description
     for method in methods:
-        if hasattr(estimator := build(method, {}), "_parameter_constraints"):
-            estimator._validate_params()
+        check_method(method, task)
     for errors in study.published.errors.values():
         assert set(errors) <= {*study.method, *builtin_specs()}
 

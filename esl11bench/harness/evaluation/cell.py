@@ -1,6 +1,7 @@
 """The two kinds of work: selecting features for a split, and scoring one method on it."""
 
 import random
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,6 @@ from esl11bench.harness.evaluation.projection import as_seen_by, find_components
 from esl11bench.harness.evaluation.timing import Stopwatch
 from esl11bench.harness.evaluation.tuning import InnerFold, Tuner
 from esl11bench.harness.results.records import Cell, Selection
-from esl11bench.harness.stats.metrics import Metric
 from esl11bench.harness.stats.scorers import is_own_scorer
 from esl11bench.harness.study.building import Method, build, last_step
 from esl11bench.harness.study.scoring import load_metric
@@ -32,10 +32,11 @@ def perform(task: Task, data: Dataset) -> Cell | Selection:
     np.random.seed(task.seed)  # noqa: NPY002
     if task.identity.method:
         return _score(task, as_seen_by(task, data))
-    return find_components(task, data) if task.identity.features == "pca" else _select(task, data)
+    return find_components(task, data) if task.identity.features == "pca" else select_columns(task, data)
 
 
-def _select(task: Task, data: Dataset) -> Selection:
+def select_columns(task: Task, data: Dataset) -> Selection:
+    """Fit the task's selector to its training rows."""
     selector = build(task.method, {"task": data.task}, task.seed, task.threads)
     encoded = encode(data, task.split.train)
     train = take(Rows.of(data, encoded.X), task.split.train, task.columns)
@@ -62,7 +63,7 @@ def _select(task: Task, data: Dataset) -> Selection:
     return selection
 
 
-def _takes_frame(method: Method, data: Dataset) -> bool:
+def takes_frame(method: Method, data: Dataset) -> bool:
     """A built-in method has no use for names, so plain numbers reach it as they are, sparse or not."""
     if method.spec.inputs != "frame":
         return False
@@ -71,7 +72,7 @@ def _takes_frame(method: Method, data: Dataset) -> bool:
 
 def _all_rows(task: Task, data: Dataset, median_rows: np.ndarray | None = None) -> tuple[Rows, np.ndarray | None]:
     """Every row in the form that the method takes, and the columns of that form which were selected."""
-    if not _takes_frame(task.method, data):
+    if not takes_frame(task.method, data):
         return Rows.of(data, encode(data, task.split.train, median_rows).X), task.columns
     rows = Rows.of(data, data.to_frame())
     if task.columns is None:
@@ -100,36 +101,54 @@ def _inner_folds(task: Task, data: Dataset, train: Rows, seed: int) -> list[Inne
     return folds
 
 
-def _tune(task: Task, data: Dataset, train: Rows, metric: Metric) -> Settings:
+def _tune(task: Task, data: Dataset, train: Rows) -> Settings:
     """Every method gets the same inner folds."""
     seed = seed_from(task.study_seed, "tuning", task.identity.split)
     folds = _inner_folds(task, data, train, seed)
+    metric = load_metric(task.metric, task.scorer)
     tuner = Tuner(lambda settings: _make_model(task, data, settings), task.method.spec, folds, metric, task.labels)
     return tuner.best(candidates(task.method.spec.search, task.tuning.candidates, seed))
 
 
-def _score(task: Task, data: Dataset) -> Cell:
-    metric = load_metric(task.metric, task.scorer)
-    rows, columns = _all_rows(task, data)
-    train, test = divide(rows, task.split, columns)
-    del rows
-    tuning, fitting, predicting = Stopwatch(), Stopwatch(), Stopwatch()
+class Fitted(NamedTuple):
+    """A fitted method, the settings that tuning chose for it, and the time that each step took."""
 
+    model: Model
+    settings: Settings
+    tuning: Stopwatch
+    fitting: Stopwatch
+
+
+def divide_rows(task: Task, data: Dataset) -> tuple[Rows, Rows]:
+    """The task's training and test rows, in the form that its method takes."""
+    rows, columns = _all_rows(task, data)
+    return divide(rows, task.split, columns)
+
+
+def tune_and_fit(task: Task, data: Dataset, train: Rows, watch: EpochWatch | None = None) -> Fitted:
+    """Choose the method's settings on the training rows from `divide_rows`, and fit it to all of them."""
+    tuning, fitting = Stopwatch(), Stopwatch()
     settings: Settings = {}
     if task.method.spec.is_tuned:
         with tuning:
-            settings = _tune(task, data, train, metric)
-
+            settings = _tune(task, data, train)
     model = _make_model(task, data, settings)
-    n_features = train.X.shape[1]
     balancing_rows = model.balancing_rows(train)
-    watch = EpochWatch(model, test)
-    options = watch.fit_options() if "epochs" in task.keep else {}
+    options = watch.fit_options(model) if watch else {}
     with fitting:
         model.fit(train, **options)
+    model.balance(balancing_rows, lambda: _make_model(task, data, settings))
+    return Fitted(model, settings, tuning, fitting)
+
+
+def _score(task: Task, data: Dataset) -> Cell:
+    train, test = divide_rows(task, data)
+    n_features = train.X.shape[1]
+    watch = EpochWatch(test)
+    model, settings, tuning, fitting = tune_and_fit(task, data, train, watch if "epochs" in task.keep else None)
 
     X_test = test.X.copy()  # predicting may scribble on it
-    model.balance(balancing_rows, lambda: _make_model(task, data, settings))
+    predicting = Stopwatch()
     with predicting:
         predictions = model.predict(test.X, test.y)
     predictions = model.with_confidence(X_test, predictions)
@@ -150,5 +169,6 @@ def _score(task: Task, data: Dataset) -> Cell:
     if watch.accuracies:
         cell.extras["epoch_accuracy"] = np.array(watch.accuracies)
     if is_own_scorer(task.metric):  # reading results runs no code of the user's, so its value is stored
+        metric = load_metric(task.metric, task.scorer)
         cell.scores[task.metric] = metric(predictions._replace(weights=test.weights, labels=task.labels))
     return cell

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from pydantic import ValidationError
@@ -23,20 +24,19 @@ _MOST_WEIGHTS = 2000
 class EpochWatch:
     """Records test accuracy after each epoch. It is only drawn: the fit never sees it."""
 
-    def __init__(self, model: Model, test: Rows) -> None:
-        self._model = model
+    def __init__(self, test: Rows) -> None:
         self._test = test
         self.accuracies: list[float] = []
         self.stopwatch = Stopwatch()
 
-    def fit_options(self) -> dict[str, object]:
-        estimator = self._model.estimator
+    def fit_options(self, model: Model) -> dict[str, object]:
+        estimator = model.estimator
         takes_one = hasattr(type(estimator), "n_epochs_") and "callback" in inspect.signature(estimator.fit).parameters
-        return {"callback": self} if takes_one and self._model.n_classes else {}
+        return {"callback": partial(self._record, model)} if takes_one and model.n_classes else {}
 
-    def __call__(self, _: object) -> None:
+    def _record(self, model: Model, _: object) -> None:
         with self.stopwatch:
-            predicted = self._model.predict(self._test.X, self._test.y).predicted
+            predicted = model.predict(self._test.X, self._test.y).predicted
             self.accuracies.append(float(np.mean(predicted == self._test.y)))
 
 

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from esl11bench.aliases import Matrix
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.evaluation.encoding import cut, encode
 from esl11bench.harness.evaluation.timing import Stopwatch
@@ -12,17 +14,21 @@ from esl11bench.harness.study.building import build
 from esl11bench.harness.study.task import Task
 
 
-def find_components(task: Task, data: Dataset) -> Selection:
-    """No label plays a part, nor does a training row without weight."""
+def fit_projector(task: Task, data: Dataset, X: Matrix) -> BaseEstimator:
+    """Find the components of the encoded inputs. No label plays a part, nor does a training row without weight."""
     train, test = task.split
-    X = encode(data, train).X
     seen = train if data.weights is None else train[data.weights[train] > 0]
     if task.sees_test_rows:
         seen = np.concatenate([seen, test])
-    projector = build(task.method, {}, task.seed, task.threads)
+    return build(task.method, {}, task.seed, task.threads).fit(cut(X, seen))
+
+
+def find_components(task: Task, data: Dataset) -> Selection:
+    """The principal components of the task's training rows, and then of its test rows."""
+    X = encode(data, task.split.train).X
     stopwatch = Stopwatch()
     with stopwatch:
-        components = projector.fit(cut(X, seen)).transform(cut(X, np.concatenate([train, test])))
+        components = fit_projector(task, data, X).transform(cut(X, np.concatenate(task.split)))
     return Selection(
         seconds=stopwatch.seconds,
         cpu_seconds=stopwatch.cpu_seconds,

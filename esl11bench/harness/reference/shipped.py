@@ -34,6 +34,7 @@ class Provenance(BaseModel):
     version: str
     processor: str
     made: str  # the date
+    seeded_by_name: bool = False  # its cells' seeds depended on the method's name, so a refit draws other numbers
 
 
 class About(BaseModel):

@@ -4,6 +4,7 @@ These calls import the user's code, so only a worker makes them.
 """
 
 import inspect
+import warnings
 from typing import NamedTuple
 
 from sklearn.base import BaseEstimator
@@ -26,10 +27,17 @@ def _cause(error: BaseException) -> str:
 
 
 def _check_parameters(estimator: BaseEstimator) -> None:
-    """Against what scikit-learn's estimators, and ours, declare that they accept."""
+    """Raise the error that a wrong setting would cause in `fit`, if the estimator is ours or scikit-learn's."""
     final = last_step(estimator)
-    if hasattr(final, "_parameter_constraints"):
-        final._validate_params()
+    if hasattr(final, "check_settings"):
+        final.check_settings()
+    elif any(base.__module__.startswith("sklearn.") and "fit" in vars(base) for base in type(final).__mro__):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                final.fit(None, None)  # scikit-learn checks the settings before it looks at the data
+        except Exception as error:
+            if isinstance(error, ValueError) and isinstance(error, TypeError):  # as only its errors of settings are
+                raise
 
 
 def _trial_estimator(method: Method) -> BaseEstimator:

@@ -5,13 +5,13 @@ What its worker went on to import and read is known only afterwards, and is kept
 
 import hashlib
 import pickletools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
-from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_ID
 from scipy import sparse
 
 from esl11bench.harness.data.dataset import Dataset
@@ -22,6 +22,8 @@ from esl11bench.harness.study.splits import Split
 from esl11bench.harness.study.task import Task
 
 _DIGEST_LENGTH = 16
+# The random UUID that cloudpickle puts last among the arguments of the call that rebuilds a class.
+_CLASS_TAG = re.compile(rb"(?<=\x8c )[0-9a-f]{12}4[0-9a-f]{19}(?=\x94N?t\x94R)")
 # These shape no number once a method has been resolved.
 _IDLE_SETTINGS = {"like", "task", "sweep", "regression", "label", "needs", "budget"}
 # The other fields of a task count as settings, so that a new field cannot be forgotten.
@@ -91,15 +93,14 @@ def pickle_digest(pickled: bytes) -> str:
     hashed = hashlib.sha256()
     previous = b""
     memo: list[bytes] = []
-    for opcode, argument, _ in pickletools.genops(pickled):
+    for opcode, argument, _ in pickletools.genops(_CLASS_TAG.sub(b"0" * 32, pickled)):
         if opcode.name == "MEMOIZE":
             is_text = b"UNICODE" in previous[:20]
             memo.append(previous if is_text else b"object %d" % len(memo))
         elif opcode.name.endswith("GET"):
             hashed.update(memo[int(argument or 0)])
         elif opcode.name != "FRAME":
-            is_tag = isinstance(argument, str) and argument in _DYNAMIC_CLASS_TRACKER_BY_ID
-            previous = f"{opcode.name} {'' if is_tag else argument!r}".encode()
+            previous = f"{opcode.name} {argument!r}".encode()
             hashed.update(previous)
     return hashed.hexdigest()[:_DIGEST_LENGTH]
 

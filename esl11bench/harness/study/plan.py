@@ -85,7 +85,7 @@ def make_plan(
     return planner.plan
 
 
-def _selectors(study: Study) -> dict[str, Method]:
+def selectors_of(study: Study) -> dict[str, Method]:
     """Each comes after any whose columns it takes."""
     selectors = {}
     for name, address in _SELECTORS.items():
@@ -116,7 +116,7 @@ class _Planner:
         self._manifest = manifest
         self._methods = methods
         self._scorer = scorer
-        self._selectors = _selectors(study)
+        self._selectors = selectors_of(study)
         self._keys = Keys()
 
     def check_size(self, n_splits: int) -> None:

@@ -185,6 +185,7 @@ class Published(Section):
     errors: dict[str, dict[str, float]] = {}  # per cent, by data set, then method
     columns: dict[str, dict[str, PublishedScore]] = {}  # by title, then data set
     balanced_errors: dict[str, dict[str, float]] = {}  # per cent, by title, then data set
+    splits: dict[str, int] = {}  # by data set, over how many of its standard splits the figures are means
 
 
 class Study(Section):

@@ -35,4 +35,5 @@ class Task:
 
     @property
     def seed(self) -> int:
-        return seed_from(self.study_seed, self.identity.features, self.identity.method, self.identity.split)
+        """The same for every method and feature set on a split, so that the arms of an ablation share their luck."""
+        return seed_from(self.study_seed, "fit", self.identity.split)
