@@ -203,6 +203,9 @@ def compare(
         bool | None, Option("--header/--no-header", help="Default: told from the file.", show_default=False)
     ] = None,
     sheet: Annotated[list[str] | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    day_first: Annotated[
+        bool | None, Option("--day-first/--month-first", help="How to read dates such as 01/02/2024.")
+    ] = None,
     dry_run: DryRun = False,
     out: Out = None,
     jobs: Jobs = None,
@@ -243,6 +246,7 @@ def compare(
         decimal=decimal,
         header=header,
         sheet=only_one("--sheet", sheet),
+        day_first=day_first,
         estimators=estimator or (),
         inputs=inputs,
         methods=methods,

@@ -71,6 +71,7 @@ def compare(
     decimal: str | None = None,
     header: bool | None = None,
     sheet: str | None = None,
+    day_first: bool | None = None,
     estimators: object = (),
     inputs: str | None = None,
     search: Search | None = None,
@@ -100,14 +101,15 @@ def compare(
     ----------
     data, y
         X and y; or one data set, a list of them, or a dict of them by name. A data set is a path, a
-        DataFrame that holds its target, a tuple (X, y) or (X, y, groups), or what `load_dataset` returns.
+        pandas, polars or Arrow table that holds its target, a tuple (X, y) or (X, y, groups), or what
+        `load_dataset` returns.
     target : str or int, optional
         A column's name, or its number from 1. By default, the last.
     groups, time, split, weights : str or array, optional
         Each is a column's name or, with X and y, a value for each row. A group stays on one side of every
         split. With `time`, training rows always precede test rows. `split` holds "train" and "test", or each
         row's fold. Weights count in fitting and in scores.
-    task, drop, keep, categorical, numeric, missing, encoding, separator, decimal, header, sheet
+    task, drop, keep, categorical, numeric, missing, encoding, separator, decimal, header, sheet, day_first
         How to read the table, as the options of `esl11bench compare`.
     estimators
         Instances, classes, factories or "module:name" texts: one, a list, or a dict by name.
@@ -187,6 +189,7 @@ def compare(
         decimal=decimal,
         header=header,
         sheet=sheet,
+        day_first=day_first,
     )
     tables = GivenTables(name_tables(data, y), checked(Reading, {**reading, **columns}, _ORIGIN), arrays, tests)
 

@@ -6,6 +6,8 @@ import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from esl11bench.harness.study.building import fitting_classes
+
 # scikit-learn's wrappers, by the class that defines `fit`. The others refuse all keywords without metadata routing.
 _COMMITTEES = {"StackingClassifier", "StackingRegressor", "VotingClassifier", "VotingRegressor"}
 _PASS_KEYWORDS_ON = {"BaseSearchCV", "BaseSuccessiveHalving", "RFE", "TransformedTargetRegressor"}
@@ -24,7 +26,8 @@ def fit_keyword(estimator: BaseEstimator, argument: str) -> str | None:
         return argument
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return None
-    owner = _sklearn_owner(estimator)
+    kind = next(iter(fitting_classes(estimator)), object)
+    owner = kind.__name__ if kind.__module__.startswith("sklearn.") else None
     if owner in _COMMITTEES:  # these pass on this one keyword, to every member
         members = [*dict(estimator.estimators).values(), getattr(estimator, "final_estimator", None)]
         keywords = {fit_keyword(member, argument) for member in members if hasattr(member, "fit")}
@@ -36,10 +39,3 @@ def fit_keyword(estimator: BaseEstimator, argument: str) -> str | None:
         if hasattr(inner := getattr(estimator, attribute, None), "fit"):
             return fit_keyword(inner, argument)
     return None
-
-
-def _sklearn_owner(estimator: BaseEstimator) -> str | None:
-    """The name of the class that defines its `fit`, if that is one of scikit-learn's."""
-    owners = (kind for kind in inspect.getmro(type(estimator)) if "fit" in vars(kind))
-    owner = next(owners, object)
-    return owner.__name__ if owner.__module__.startswith("sklearn.") else None

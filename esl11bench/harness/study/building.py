@@ -89,6 +89,11 @@ def last_step(estimator: Foreign) -> Foreign:
     return estimator[-1] if isinstance(estimator, Pipeline) else estimator
 
 
+def fitting_classes(estimator: Foreign) -> list[Foreign]:
+    """Those of the estimator's classes that define `fit`, starting with the one whose `fit` is called."""
+    return [kind for kind in inspect.getmro(type(estimator)) if "fit" in vars(kind)]
+
+
 def _instance(source: Foreign, params: Mapping[str, object]) -> Foreign:
     is_class = inspect.isclass(source)
     direct = {}

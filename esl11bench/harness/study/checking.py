@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from esl11bench.errors import InputError
 from esl11bench.harness.stats.metrics import Predictions
 from esl11bench.harness.stats.scorers import fingerprint, scorer_metric, takes_weights
-from esl11bench.harness.study.building import Method, build, last_step
+from esl11bench.harness.study.building import Method, build, fitting_classes, last_step
 from esl11bench.harness.study.scoring import PickledScorer, load_scorer
 from esl11bench.harness.study.search import Range
 
@@ -29,15 +29,16 @@ def _cause(error: BaseException) -> str:
 def _check_parameters(estimator: BaseEstimator) -> None:
     """Raise the error that a wrong setting would cause in `fit`, if the estimator is ours or scikit-learn's."""
     final = last_step(estimator)
-    if hasattr(final, "check_settings"):
-        final.check_settings()
-    elif any(base.__module__.startswith("sklearn.") and "fit" in vars(base) for base in type(final).__mro__):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                final.fit(None, None)  # scikit-learn checks the settings before it looks at the data
-        except Exception as error:
-            if isinstance(error, ValueError) and isinstance(error, TypeError):  # as only its errors of settings are
-                raise
+    classes = fitting_classes(final)
+    known = [kind for library in ("sklearn.", "esl11bench.") for kind in classes if kind.__module__.startswith(library)]
+    if not known:
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            known[0].fit(final, None, None)  # it checks the settings before it looks at the data
+    except Exception as error:
+        if isinstance(error, ValueError) and isinstance(error, TypeError):  # as only their errors of settings are
+            raise
 
 
 def _trial_estimator(method: Method) -> BaseEstimator:

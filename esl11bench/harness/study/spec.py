@@ -75,6 +75,7 @@ class Reading(Section):
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     header: bool | None = None
+    day_first: bool | None = None
     missing: list[str] = []
     sheet: str | None = None
 
