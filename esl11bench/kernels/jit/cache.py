@@ -25,7 +25,6 @@ from numba.core.serialize import dumps
 from esl11bench.kernels.jit.processor import CPU_FEATURES, CPU_NAME, LANES
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
-_ROOT = os.environ.get("ESL11BENCH_KERNEL_CACHE") or platformdirs.user_cache_path("esl11bench") / "kernels"
 _KERNELS = Path(__file__).parents[1]
 # No other kernel calls those in these folders, so an edit there leaves the others' machine code good.
 _LEAVES = ("hmc", "digits", "diffusion")
@@ -33,22 +32,42 @@ _LEAVES = ("hmc", "digits", "diffusion")
 _SOURCES = {path.relative_to(_KERNELS): path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))}
 
 
+def _root() -> Path | None:
+    """The cache's folder, or None for an account with no home.
+
+    No temporary or current folder stands in for the home, because others could put code there for us to load.
+    """
+    if named := os.environ.get("ESL11BENCH_KERNEL_CACHE"):
+        return Path(named)
+    try:
+        folder = platformdirs.user_cache_path("esl11bench") / "kernels"
+    except RuntimeError:
+        return None
+    return folder if folder.is_absolute() else None  # older releases of platformdirs leave the "~" in place
+
+
+ROOT = _root()
+
+
 @functools.cache
-def _folder(leaf: str | None) -> Path:
-    """Named after all that shapes the machine code."""
+def _folder(leaf: str | None) -> Path | None:
+    """The folder for one group of kernels, named after all that shapes their machine code."""
+    if ROOT is None:
+        return None
     versions = sys.version, numba.__version__, llvmlite.__version__, numpy.__version__
     options = [getattr(numba.config, name) for name in ("OPT", "BOUNDSCHECK", "ENABLE_AVX", "LOOP_VECTORIZE")]
     digest = hashlib.sha256(repr((versions, options, CPU_NAME, CPU_FEATURES, LANES)).encode())
     for path, source in _SOURCES.items():
         if path.parts[0] == leaf or path.parts[0] not in _LEAVES:
             digest.update(path.as_posix().encode() + source)
-    return Path(_ROOT) / digest.hexdigest()[:24]
+    return ROOT / digest.hexdigest()[:24]
 
 
 @functools.cache
 def _warn_once() -> None:
+    where = f"in {ROOT}" if ROOT else "without a home folder"
     warnings.warn(
-        f"Compiled kernels cannot be saved in {_ROOT}, so each process compiles them again. "
+        f"Compiled kernels cannot be saved {where}, so each process compiles them again. "
         "Set ESL11BENCH_KERNEL_CACHE to a folder that can be written.",
         stacklevel=1,
     )
@@ -62,12 +81,14 @@ class KernelCache(NullCache):
         subject = name.removeprefix("esl11bench.kernels.").partition(".")[0]
         self._folder = _folder(subject if subject in _LEAVES else None)
 
-    def _path(self, signature: object) -> Path:
-        return self._folder / f"{self._name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:12]}"
+    def _file_name(self, signature: object) -> str:
+        return f"{self._name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:12]}"
 
     def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
+        if self._folder is None:
+            return None
         try:
-            stored = self._path(signature).read_bytes()
+            stored = (self._folder / self._file_name(signature)).read_bytes()
         except OSError:
             return None
         checksum = stored[:_DIGEST_SIZE]
@@ -80,11 +101,14 @@ class KernelCache(NullCache):
     def save_overload(self, signature: object, compiled: CompileResult) -> None:
         if compiled.library.has_dynamic_globals:
             raise TypeError(f"{self._name} holds addresses of this process, so it cannot be cached")
+        if self._folder is None:
+            _warn_once()
+            return
         payload = dumps(compiled._reduce())
         partial = self._folder / f"partial-{uuid.uuid4().hex}"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(hashlib.sha256(payload).digest() + payload)
-            partial.replace(self._path(signature))
+            partial.replace(self._folder / self._file_name(signature))
         except OSError:
             _warn_once()

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from numba import njit
+from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from esl11bench.kernels.jit.cache import KernelCache
 from esl11bench.kernels.jit.clock import compile_clock
+from esl11bench.kernels.jit.progress import compile_progress
 
 Compiled: TypeAlias = Callable[..., Any]  # Numba checks the types, when it compiles
 
@@ -16,8 +18,22 @@ Compiled: TypeAlias = Callable[..., Any]  # Numba checks the types, when it comp
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _ProgressListener(event.Listener):
+    """Numba calls this around each function that it compiles, and not for one that it loads from the cache."""
+
+    def on_start(self, compilation: event.Event) -> None:
+        compile_progress.begin(compilation.data["dispatcher"].py_func)
+
+    def on_end(self, compilation: event.Event) -> None:
+        compile_progress.end(compilation.data["dispatcher"].py_func)
+
+
+event.register("numba:compile", _ProgressListener())
+
+
 def kernel(function: Compiled) -> Compiled:
     """Compile an entry point that Python calls, and keep its machine code on disk."""
+    compile_progress.functions.add(function)
     dispatcher = njit(**_OPTIONS)(function)
     dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
     compile_or_load = dispatcher.compile
@@ -32,6 +48,7 @@ def kernel(function: Compiled) -> Compiled:
 
 def helper(function: Compiled) -> Compiled:
     """Compile a function that only kernels call. It is cached as a part of them."""
+    compile_progress.functions.add(function)
     return register_jitable(**_OPTIONS, no_cpython_wrapper=True)(function)
 
 
