@@ -66,6 +66,8 @@ def test_merging_cutting_and_ranking_anew_leave_the_sources_alone(folder, tmp_pa
 @given(st.lists(st.lists(st.integers(0, 9), min_size=3, max_size=3), min_size=3, max_size=3), st.booleans())
 def test_parts_merge_into_the_whole(counts, by_method):
     whole = with_mistakes(dict(zip("abc", counts, strict=True)))
+    for cell in whole.cells.values():
+        cell.ingredients = Ingredients(settings=cell.identity.method)
     sets = list(whole.datasets)
     cuts = [(sets, "ab"), (sets, "bc")] if by_method else [(sets[:2], "abc"), (sets[1:], "abc")]
     again = merged({f"part{n}": narrowed(whole, *cut) for n, cut in enumerate(cuts)})

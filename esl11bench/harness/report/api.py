@@ -21,7 +21,7 @@ from esl11bench.harness.results import merging
 from esl11bench.harness.results.manifest import MANIFEST, find_manifest, read_manifest
 from esl11bench.harness.results.store import check_folder, open_store
 from esl11bench.harness.results.stored import Results
-from esl11bench.harness.results.study import StoredStudy
+from esl11bench.harness.results.study import NOT_RUN, StoredStudy
 from esl11bench.harness.stats import scorers
 from esl11bench.harness.stats.metrics import Metric
 
@@ -132,6 +132,16 @@ def _method_labels(study: StoredStudy) -> dict[str, str]:
     return {method: study.label(method) for method in study.methods}
 
 
+def _check_ranked(merge: StoredStudy) -> None:
+    if any(merge.ranked_sets(features) for features in merge.features):
+        return
+    absent = {f"{name} lacks {method}" for (name, _, method), run in merge.summaries.items() if run.state == NOT_RUN}
+    raise InputError(
+        f"Cannot merge these folders: their data sets differ, and none has every method ({listing(sorted(absent))}). "
+        "Methods of one name whose code or settings differ are kept apart. Keep those that they share with --methods."
+    )
+
+
 def _derived(
     studies: dict[str, StoredStudy], metric: str | scorers.Scorer | None, methods: Names | None, focus: str | None
 ) -> StoredStudy:
@@ -143,12 +153,8 @@ def _derived(
     if metric is not None:
         study = _ranked_by(study, metric)
     merging.check_stored_scores(studies, study.metric, _SCORE_ANEW)
-    if len(studies) > 1 and not any(study.ranked_sets(features) for features in study.features):
-        held = [f"{name} has {listing(own.methods)} on {listing(list(own.datasets))}" for name, own in studies.items()]
-        raise InputError(
-            f"Cannot merge these folders: their data sets differ, and none has every method ({'; '.join(held)}). "
-            "Keep those that they share with --methods."
-        )
+    if len(studies) > 1:
+        _check_ranked(study)
     if focus is not None:
         [method] = merging.find_names("method", [focus], _method_labels(study))
         study = merging.focused(study, method)

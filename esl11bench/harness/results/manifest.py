@@ -37,6 +37,28 @@ class TuningInfo(BaseModel):
     enough_rows: int = 2000
 
 
+class Conditions(BaseModel):
+    """What one run held the same for all its methods."""
+
+    seed: int
+    threads: int
+    tuning: TuningInfo
+    tuned_for: str  # a metric
+    methods: list[str]
+
+
+class Commit(BaseModel):
+    """The state of the git repository that held the user's code when a study was run."""
+
+    hash: str
+    time: int  # of committing, in seconds from 1970
+    n_ancestors: int  # orders the commits that were made in one second
+    is_dirty: bool  # the code had changes that were not committed
+
+    def __str__(self) -> str:
+        return self.hash[:7] + ("+" if self.is_dirty else "")
+
+
 class MethodInfo(BaseModel):
     family: str  # a sweep makes several methods of one family
     label: str | None = None  # shown in place of its name
@@ -131,6 +153,17 @@ class Manifest(BaseModel):
     tuned_for: str | None = None  # the metric of the run, where a report has since changed `metric`
     focus: str | None = None  # the method that the report sets against each rival
     sources: list[str] = []  # the folders from which `report --out` made this one
+    merged_conditions: list[Conditions] = []
+    commit: Commit | None = None
+
+    @property
+    def conditions(self) -> list[Conditions]:
+        """Those of each run that went into this study: one, unless it is a merge."""
+        aim = self.tuned_for or self.metric
+        own = Conditions(
+            seed=self.seed, threads=self.threads, tuning=self.tuning, tuned_for=aim, methods=[*self.methods]
+        )
+        return [run for run in self.merged_conditions if self.methods.keys() & set(run.methods)] or [own]
 
     def splitting(self, dataset: str) -> str:
         """How a data set was split, in words."""

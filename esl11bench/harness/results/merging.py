@@ -1,18 +1,20 @@
 """New studies from stored ones: merged, cut down, or ranked by another metric. The sources are never changed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 
 from esl11bench.errors import InputError, unknown
 from esl11bench.harness.results.manifest import DatasetInfo, Entry, Manifest, MethodInfo, Reference
-from esl11bench.harness.results.records import Cell, Identity, Record
+from esl11bench.harness.results.records import Cell, Identity, Record, Usage
 from esl11bench.harness.results.store import digest
 from esl11bench.harness.results.study import NO_SCORE, OK, StoredStudy
 from esl11bench.harness.stats.metrics import Metric
 from esl11bench.harness.stats.scorers import fingerprint, is_own_scorer
+
+_SETTINGS = {"estimator", "params", "before", "search", "staged", "swept"}
 
 
 def find_names(kind: str, wanted: Sequence[str], labels: Mapping[str, str]) -> list[str]:
@@ -151,25 +153,44 @@ def _agree(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=1e-9 * np.abs(first).max())
 
 
-def _same_results(first: Cell, second: Cell) -> bool:
-    if not (first.is_ok and second.is_ok):
-        return first.ingredients.settings == second.ingredients.settings
-    if first.ingredients == second.ingredients and first.used == second.used:  # whatever else differs is chance
+def _same_predictions(first: Cell, second: Cell) -> bool:
+    if first.used == second.used and first.ingredients == second.ingredients:  # whatever else differs is chance
         return True
     arrays = "predicted", "probabilities", "log_density"
     return all(_agree(getattr(first, name), getattr(second, name)) for name in arrays)
 
 
+def _code_digests(about: MethodInfo, cells: Iterable[Cell]) -> dict[str, str]:
+    """Digests of the user's modules that a method ran, of the files that it read, and of an object that was given."""
+    package = (about.estimator or "").partition(":")[0].partition(".")[0]
+    found: dict[str, str] = {}
+    for cell in cells:
+        used = cell.used or Usage()
+        found |= {name: code for name, code in used.modules.items() if name.partition(".")[0] != "esl11bench"}
+        found |= used.files
+        if package in used.packages and package != "sklearn":  # the user's model may be installed
+            found[package] = used.packages[package]
+        if about.estimator is None:
+            found["the object"] = cell.ingredients.settings
+    return found
+
+
 def _is_same_method(first: StoredStudy, second: StoredStudy, method: str) -> bool:
-    """The same settings, and the same results wherever both ran it."""
-    described = first.manifest.methods[method], second.manifest.methods[method]
-    if len({digest(about.model_dump(exclude={"label", "family", "budget"})) for about in described}) > 1:
+    """Whether two folders mean one thing by a name. Edited code counts as the same only if it changed no prediction."""
+    described = [study.manifest.methods[method] for study in (first, second)]
+    if len({digest(about.model_dump(include=_SETTINGS)) for about in described}) > 1:
         return False
-    for identity, cell in second.run_cells.items():
-        twin = first.run_cells.get(identity) if identity.method == method else None
-        if twin and not _same_results(twin, cell):
-            return False
-    return True
+    ours, theirs = (
+        {identity: cell for identity, cell in study.run_cells.items() if identity.method == method}
+        for study in (first, second)
+    )
+    shared = [identity for identity in ours.keys() & theirs.keys() if ours[identity].is_ok and theirs[identity].is_ok]
+    if not all(_same_predictions(ours[identity], theirs[identity]) for identity in shared):
+        return False
+    if len(shared) == min(len(ours), len(theirs)):
+        return True
+    our_code, their_code = _code_digests(described[0], ours.values()), _code_digests(described[1], theirs.values())
+    return all(our_code[name] == their_code[name] for name in our_code.keys() & their_code.keys())
 
 
 def _merged_names(studies: Mapping[str, StoredStudy]) -> dict[tuple[str, str], str]:
@@ -200,14 +221,8 @@ def _worth(record: Record | None) -> int:
 
 class _Merger:
     def __init__(self, first: Manifest) -> None:
-        emptied: dict[str, object] = {
-            "methods": {},
-            "datasets": {},
-            "features": [],
-            "notes": [],
-            "greater_is_better": {},
-        }
-        self.manifest = first.model_copy(update=emptied | {"reference": None, "focus": None})
+        self.manifest = first.model_copy(update={"reference": None, "focus": None}, deep=True)
+        self.manifest.methods, self.manifest.datasets, self.manifest.merged_conditions = {}, {}, []
         self.records: dict[str, Record] = {}
         self.files: dict[Identity, str] = {}
 
@@ -217,6 +232,11 @@ class _Merger:
         ours.pca_sees_test_rows |= theirs.pca_sees_test_rows
         ours.greater_is_better |= theirs.greater_is_better
         ours.notes += theirs.notes
+        for run in theirs.conditions:
+            renamed_methods = [names[method] for method in run.methods if method in names]
+            ours.merged_conditions.append(run.model_copy(update={"methods": renamed_methods}))
+        if ours.commit != theirs.commit:
+            ours.commit = None
         if not ours.published.source:
             ours.published = theirs.published
         for method, about in theirs.methods.items():
@@ -269,6 +289,8 @@ def _differences(studies: Mapping[str, StoredStudy]) -> list[str]:
     aspects: dict[str, Callable[[Manifest], object]] = {
         "the metric that they were tuned for": lambda manifest: manifest.tuned_for or manifest.metric,
         "their tuning budget": lambda manifest: manifest.tuning.model_dump(),
+        "their version of esl11bench": lambda manifest: manifest.version,
+        "their commit": lambda manifest: manifest.commit,
         "their seed": lambda manifest: manifest.seed,
         "their threads for a cell": lambda manifest: manifest.threads,
         "the form of their inputs": lambda manifest: manifest.protocol.inputs,

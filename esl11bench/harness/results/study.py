@@ -252,7 +252,7 @@ class StoredStudy:
             cells=cells,
         )
         datasets = {name: about.model_copy(update={"file": None}) for name, about in self.datasets.items()}
-        changes = {"cells": [], "selections": [], "datasets": datasets, "reference": reference}
+        changes = {"cells": [], "selections": [], "datasets": datasets, "reference": reference, "commit": None}
         return self.manifest.model_copy(update=changes)
 
 
