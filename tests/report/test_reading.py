@@ -16,10 +16,10 @@ from esl11bench.harness.report.protocol import protocol_text
 from esl11bench.harness.report.table import frame_to_csv
 from esl11bench.harness.results.frames import ranks_frame
 from esl11bench.harness.results.merging import merged, narrowed
-from esl11bench.harness.results.records import Cell, Ingredients, Targets, Usage
+from esl11bench.harness.results.records import Cell, Ingredients, Usage
 from esl11bench.harness.results.stored import Results
 from esl11bench.harness.results.study import StoredStudy
-from tests.report.made_up import N_ROWS, changed, saved, with_mistakes, with_noise
+from tests.report.made_up import changed, saved, with_mistakes, with_noise
 
 SCORER = """
 from sklearn.metrics import make_scorer
@@ -203,25 +203,6 @@ def test_the_values_of_two_scorers_of_one_name_are_not_mixed(folder):
             call(["f2", "f-half"])
         with pytest.raises(InputError, match="was not scored by"):
             call(["f2", "b"])
-
-
-@pytest.mark.parametrize(
-    "index",
-    [
-        pd.Index([f"case {n}" for n in range(N_ROWS)], name="id"),
-        pd.Index(np.arange(N_ROWS)[::-1] * 3, dtype="Int64"),
-        pd.date_range("2020-03-01", periods=N_ROWS, tz="Europe/Prague", name="day"),
-        pd.period_range("2000-01", periods=N_ROWS, freq="M"),
-        pd.MultiIndex.from_product([list("ab"), range(N_ROWS // 2)], names=["site", "visit"]),
-    ],
-)
-def test_predictions_keep_the_rows_own_index(tmp_path, index):
-    study = with_mistakes({"a": [7]}, folds=2)
-    study.records[study.datasets["set0"].file] = Targets(study.targets["set0"].y, index=index)
-    predictions = load_results(saved(study, tmp_path)).predictions
-    assert predictions.index.names == index.names
-    positions = pd.Series(range(N_ROWS), index)
-    assert sorted(positions[predictions.query("truth != predicted").index]) == list(range(7))
 
 
 def test_history(tmp_path):

@@ -294,7 +294,7 @@ def test_a_report_from_the_reference_alone_has_published_figures_beside_it(tmp_p
 def test_the_time_figure_weighs_sets_alike():
     mistakes = {"wins-three": [2, 4, 2, 90], "wins-one": [6, 10, 8, 50]}
     seconds = {"wins-three": [1, 1, 1, 16], "wins-one": [3, 3, 3, 3]}
-    study = with_mistakes(mistakes, fit_seconds=lambda cell: seconds[cell.method][int(cell.dataset[-1])])
+    study = with_mistakes(mistakes, cpu_seconds=lambda cell: seconds[cell.method][int(cell.dataset[-1])])
     _, *points = only(ranking_figures.TimeFigure, study).figure.axes[0].lines
     np.testing.assert_allclose([point.get_xydata()[0] for point in points], [[2, 0.75], [3, 0.25]])
 

@@ -29,6 +29,7 @@ class ProtocolInfo(BaseModel):
     holdout: float | None = None
     inputs: str = "matrix"
     train_sizes: list[int] = []
+    split_copies: bool = False  # whether copies of a row may fall on both sides of a split
 
 
 class TuningInfo(BaseModel):
@@ -69,6 +70,7 @@ class MethodInfo(BaseModel):
     search: dict[str, object] = {}
     staged: str | None = None
     budget: str = ""  # its own tuning budget in words, where the study's does not apply
+    is_own: bool = False  # the user's, rather than one that ships with the package
 
 
 class DatasetInfo(BaseModel):
@@ -104,6 +106,7 @@ class Published(BaseModel):
     ranks: dict[str, dict[str, PublishedRank]] = {}  # by features, then method
     errors: dict[str, dict[str, float]] = {}  # per cent, by data set, then method
     scores: dict[str, dict[str, dict[str, PublishedScore]]] = {}  # by metric, then data set, then published method
+    splits: dict[str, int] = {}  # by data set, over how many of its standard splits the figures are means
 
 
 class Reference(BaseModel):

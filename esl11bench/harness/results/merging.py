@@ -249,6 +249,7 @@ class _Merger:
                 )
             kept = ours.methods.setdefault(name, about.model_copy())
             kept.label = kept.label or about.label
+            kept.is_own |= about.is_own
         for name, dataset in theirs.datasets.items():
             known = ours.datasets.setdefault(name, dataset.model_copy(update={"splitting": theirs.splitting(name)}))
             known.skipped = known.skipped | {names.get(method, method): why for method, why in dataset.skipped.items()}

@@ -24,7 +24,8 @@ class Results:
     ranks : DataFrame
         A row for each feature set and method, as in ranks.csv.
     predictions : DataFrame
-        A row for each cell and test row, with the index of the frame that was given: `row`, `truth` and `predicted`.
+        A row for each cell and test row: `row`, `truth` and `predicted`. The first level of its index counts the
+        predictions, and the rest is the index of the frame that was given, so that the two can be joined.
         For classes there are also `predicted_balanced` and a column `probability_LABEL` for each, and for a
         predictive distribution `log_density`, `crps`, and the `lower` and `upper` ends of a 90% interval.
     folder : Path or None

@@ -157,11 +157,16 @@ class StoredStudy:
         groups = self.targets[dataset].groups if dataset in self.targets else None
         return Performance(metric, by_split, tested, groups, float(np.mean(shares)) if is_resampled else None)
 
+    @cached_property
+    def has_processor_times(self) -> bool:
+        """Cells of format 1 have only times by the clock, and one table must not mix the two kinds."""
+        return all(cell.cpu_seconds is not None for cell in self.cells.values() if cell.is_ok)
+
     def seconds(self, cell: Cell) -> float:
-        """To tune, fit and predict. Beside a reference it is processor time, scaled to this machine or left out."""
-        if not self.reference_cells:
-            return cell.wall_seconds
-        seconds = math.nan if cell.cpu_seconds is None else cell.cpu_seconds
+        """The time to tune, fit and predict. A reference cell's is scaled to this machine, or else is NaN."""
+        seconds = cell.cpu_seconds if self.has_processor_times else cell.wall_seconds
+        if seconds is None:
+            return math.nan
         if cell.source == "run" or not self.run_cells:
             return seconds
         assert self.manifest.reference

@@ -40,7 +40,8 @@ def describe_study(study: Study, task: str, methods: Sequence[Method]) -> Manife
 
 def _method_info(method: Method) -> MethodInfo:
     settings = method.spec.model_dump(include={"estimator", "params", "before", "search", "staged", "budget"})
-    return MethodInfo(family=method.family, swept=method.swept, **settings)
+    is_own = not method.is_builtin and method.family not in builtin_specs()
+    return MethodInfo(family=method.family, swept=method.swept, is_own=is_own, **settings)
 
 
 def _published(study: Study) -> Published:
