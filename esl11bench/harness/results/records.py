@@ -160,6 +160,7 @@ class Cell(Outcome):
     tune_seconds: float | None = None
     fit_seconds: float | None = None
     predict_seconds: float | None = None
+    predict_cpu_seconds: float | None = None  # the part of `cpu_seconds` that went on predicting
     settings: dict[str, object] = Field(default_factory=dict)  # chosen by tuning
     ignored_weights: bool = False  # the rows have weights, and the method cannot take them
     sampler: SamplerDiagnostics | None = None
