@@ -2,13 +2,15 @@
 
     python -m benchmarks.reference                                # every cell that the presets list and it lacks
     python -m benchmarks.reference tabular --methods svm --again  # after a change to that method's code
+    python -m benchmarks.reference tabular --methods svm --drop   # the same, with no time to fit it now
     python -m benchmarks.reference --status
 
 Each method's cells are merged into the reference as soon as it has finished. Until then they are kept under --work,
-so an interrupted command loses one cell at most.
+so an interrupted command loses one cell at most, and the same command goes on from there.
 """
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 from esl11bench import load_dataset
@@ -17,23 +19,20 @@ from esl11bench.harness.data.catalogue import SUITE_SETS
 from esl11bench.harness.data.suites import HALVES, SUITES, find_set, suite_names
 from esl11bench.harness.execution.running import Runner, RunOptions
 from esl11bench.harness.reference.calibration import calibration_seconds
-from esl11bench.harness.reference.dividing import builtin_method, read_preset, suite_task
+from esl11bench.harness.reference.dividing import preset_method, read_preset
 from esl11bench.harness.reference.shipped import FOLDER, About, Provenance, Shipped, recipe
-from esl11bench.harness.results.records import Identity
+from esl11bench.harness.results.records import Cell, Identity
 from esl11bench.harness.results.store import open_store
 from esl11bench.harness.results.study import StoredStudy
 from esl11bench.harness.study.methods import check_library
 from esl11bench.harness.study.plan import make_plan
 
 CPU_LIMIT = 900  # seconds for a cell. Processor time, so that a busy machine times nothing out
+NUMERICAL_LIBRARIES = ("catboost", "lightgbm", "numba", "numpy", "scikit-learn", "scipy", "xgboost")
 
 
 def current_recipe(suite: str, name: str) -> str:
-    preset = read_preset(suite)
-    method = builtin_method(name, preset, suite_task(suite))
-    if method is None or method.name != name:
-        raise SystemExit(f"There is no built-in method {name}")
-    return recipe(method, preset.tuning)
+    return recipe(preset_method(suite, name), read_preset(suite).tuning)
 
 
 def lacking_sets(shipped: Shipped, suite: str, method: str) -> list[str]:
@@ -47,10 +46,16 @@ def lacking_sets(shipped: Shipped, suite: str, method: str) -> list[str]:
     ]
 
 
+def library_versions(cells: Iterable[Cell]) -> dict[str, str]:
+    """The versions of the libraries that the cells' workers imported, but for those that compute nothing."""
+    versions = {name: version for cell in cells for name, version in cell.libraries.items()}
+    return {name: versions[name] for name in sorted(versions) if name.lower().startswith(NUMERICAL_LIBRARIES)}
+
+
 def fit(suite: str, method: str, datasets: list[str], folder: Path, jobs: int | None) -> Shipped:
     """A cell that timed out is a result. Any other failure is a fault to mend, and is not shipped."""
     preset = read_preset(suite)
-    chosen = builtin_method(method, preset, suite_task(suite))
+    chosen = preset_method(suite, method)
     check_library(chosen)
     plan = make_plan(preset, [load_dataset(name) for name in datasets], [chosen])
     options = RunOptions(jobs=jobs, retry_failed=True, cpu_timeout=CPU_LIMIT)
@@ -58,7 +63,8 @@ def fit(suite: str, method: str, datasets: list[str], folder: Path, jobs: int | 
         stock = runner.take_stock(plan, folder)
         with open_store(folder) as store:
             records = runner.run(plan, stock, store)
-    manifest = StoredStudy(plan.manifest, records).as_reference(calibration_seconds())
+    study = StoredStudy(plan.manifest, records)
+    manifest = study.as_reference(calibration_seconds())
     reference = manifest.reference
     cells = {cell.identity: cell for cell in reference.cells if cell.status in ("ok", "timeout")}
     made = Provenance(
@@ -66,6 +72,7 @@ def fit(suite: str, method: str, datasets: list[str], folder: Path, jobs: int | 
         version=reference.version,
         processor=reference.processor,
         made=reference.made,
+        libraries=library_versions(study.run_cells.values()),
     )
     about = About(
         calibration_seconds=round(reference.calibration_seconds, 4),
@@ -87,10 +94,13 @@ def rewrite(suite: str, method: str, options: argparse.Namespace) -> None:
     names = suite_names(suite, options.half)
     if options.datasets:
         names = [name for name in names if SUITE_SETS[name] in map(find_set, options.datasets.split(","))]
-    if not options.again:
-        lacking = lacking_sets(Shipped.read(suite, options.into), suite, method)
-        names = [name for name in names if name in lacking]
-    if names:
+    shipped = Shipped.read(suite, options.into)
+    if (options.again or options.drop) and method in shipped.about.methods:
+        shipped.drop(method)  # on every set and at once, so that no score of the old code is left beside the new
+        shipped.write(suite, options.into)
+    lacking = lacking_sets(shipped, suite, method)
+    names = [name for name in names if name in lacking]
+    if names and not options.drop:
         merge(suite, fit(suite, method, names, options.work / suite / method, options.jobs), options.into)
 
 
@@ -115,7 +125,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--methods", metavar="A,B", help="default: those of the suite's preset")
     parser.add_argument("--datasets", metavar="A,B")
     parser.add_argument("--half", choices=HALVES)
-    parser.add_argument("--again", action="store_true", help="also replace the cells that the reference has")
+    parser.add_argument("--again", action="store_true", help="first remove all the methods' cells from the suite")
+    parser.add_argument("--drop", action="store_true", help="remove them, and fit nothing")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--work", type=Path, default=Path("results/reference"), help="where cells are kept")
     parser.add_argument("--into", type=Path, default=FOLDER, help="the reference to change; default: the package's")
@@ -129,7 +140,7 @@ def main(arguments: list[str] | None = None) -> None:
             merge(suite, Shipped.read(suite, options.merge), options.into)
         elif not options.status:
             for method in options.methods.split(",") if options.methods else read_preset(suite).methods:
-                rewrite(suite, method, options)
+                rewrite(suite, preset_method(suite, method).name, options)
         show_status(suite, options.into)
 
 

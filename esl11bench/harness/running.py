@@ -14,6 +14,7 @@ from esl11bench.harness.console import say
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.execution.running import Runner, RunOptions
 from esl11bench.harness.execution.stock import Stock
+from esl11bench.harness.reference.dividing import divide, join
 from esl11bench.harness.report.build import refresh_report
 from esl11bench.harness.results.store import check_folder, open_store
 from esl11bench.harness.results.stored import Results
@@ -21,12 +22,12 @@ from esl11bench.harness.results.study import StoredStudy
 from esl11bench.harness.stats.scorers import find_metric, is_own_scorer, rehearsal
 from esl11bench.harness.study.building import addresses
 from esl11bench.harness.study.checking import check_method, check_scorer, check_selector
-from esl11bench.harness.study.describing import add_labels, describe_study
+from esl11bench.harness.study.describing import add_labels
 from esl11bench.harness.study.methods import GivenEstimator, check_library, choose_methods, is_unamended
 from esl11bench.harness.study.plan import Plan, common_task, make_plan
 from esl11bench.harness.study.scoring import PickledScorer
 from esl11bench.harness.study.sources import load_sources, source_names
-from esl11bench.harness.study.spec import Study, builtin_specs
+from esl11bench.harness.study.spec import Source, Study, builtin_specs
 from esl11bench.harness.study.splits import Split
 from esl11bench.harness.study.splits.given import splitter_splits
 from esl11bench.harness.tables import GivenTables
@@ -79,41 +80,48 @@ def carry_out(request: Request) -> Results:
 def _plan(request: Request, runner: Runner) -> Plan:
     """The cells to fit here, with the reference scores of a suite in the manifest beside them."""
     study = request.study
-    if not study.suite or request.refit:
-        plan = _plan_fits(request, study, runner)
+    division = divide(study, request.estimators) if study.suite and not request.refit else None
+    for note in division.notes if division else ():
+        say(request.console, note)
+    if division and division.reference:
+        datasets = _load(request, division.to_load)
+        task = common_task(datasets, division.task)
+        methods = division.methods
+        shipped = {cell.identity for cell in division.reference.cells}
     else:
-        from esl11bench.harness import reference  # slow to import, and only a suite needs it
-
-        division = reference.divide(study)
-        for note in division.notes:
-            say(request.console, note)
-        if division.to_fit.methods == [] and not request.estimators:
-            plan = Plan(describe_study(study, division.task, []))
-        else:
-            plan = _plan_fits(request, division.to_fit, runner)
-        reference.join(plan.manifest, division)
+        datasets = _load(request, study.datasets)
+        task = common_task(datasets)
+        methods = choose_methods(study, request.estimators, task)
+        shipped = set()
+    _check_amended(request, [method.family for method in methods])
+    plan = make_plan(study, datasets, methods, request.scorer, partial(_run_splitter, runner), task, shipped)
+    _describe_datasets(request, plan)
+    if is_own_scorer(plan.manifest.metric):
+        _check_own_scorer(plan, request.scorer, runner)
+    if division:
+        join(plan.manifest, division)
     add_labels(plan.manifest, study)
     return plan
 
 
-def _plan_fits(request: Request, study: Study, runner: Runner) -> Plan:
+def _load(request: Request, sources: Sequence[Source]) -> list[Dataset]:
     if request.tables:
-        datasets = request.tables.load(request.console)
+        return request.tables.load(request.console)
+    return load_sources(sources, request.folder, request.data_dir, request.study.seed, request.console)
+
+
+def _describe_datasets(request: Request, plan: Plan) -> None:
+    """Say how each set was split, and record the name of its column of weights."""
+    study = request.study
+    if request.tables:
         weight_columns = dict.fromkeys(request.tables.items, request.tables.reading.weights)
     else:
-        datasets = load_sources(study.datasets, request.folder, request.data_dir, study.seed, request.console)
         weight_columns = dict(zip(source_names(study.datasets), (s.weights for s in study.datasets), strict=True))
-    methods = choose_methods(study, request.estimators, common_task(datasets))
-    _check_amended(request, [method.family for method in methods])
-    plan = make_plan(study, datasets, methods, request.scorer, partial(_run_splitter, runner))
     for name, info in plan.manifest.datasets.items():
         if info.splitting and study.protocol.kind != "standard":
             say(request.console, f"Splits of {name}: {info.splitting}.")
         if isinstance(column := weight_columns.get(name), str):
             info.weights = column
-    if is_own_scorer(plan.manifest.metric):
-        _check_own_scorer(plan, request.scorer, runner)
-    return plan
 
 
 def _check_amended(request: Request, families: list[str]) -> None:

@@ -9,7 +9,7 @@ from esl11bench import load_dataset, run_study
 from esl11bench.harness.data.catalogue import SUITE_SETS
 from esl11bench.harness.data.suites import SUITES, suite_names
 from esl11bench.harness.evaluation.cell import perform
-from esl11bench.harness.reference.dividing import builtin_method, read_preset, suite_task
+from esl11bench.harness.reference.dividing import preset_method, read_preset
 from esl11bench.harness.reference.shipped import Shipped, recipe
 from esl11bench.harness.stats.metrics import METRICS
 from esl11bench.harness.study.plan import make_plan
@@ -36,7 +36,7 @@ def test_the_preset_lists_the_suite_and_has_the_settings_that_were_shipped(suite
     preset = read_preset(suite)
     assert (preset.suite, [source.name for source in preset.datasets]) == (suite, suite_names(suite))
     for name, made in SHIPPED[suite].about.methods.items():
-        assert made.recipe == recipe(builtin_method(name, preset, suite_task(suite)), preset.tuning), name
+        assert made.recipe == recipe(preset_method(suite, name), preset.tuning), name
 
 
 @pytest.mark.parametrize(("suite", "name", "method"), list(refits()))
@@ -44,7 +44,7 @@ def test_a_refitted_cell_agrees(data_dir, monkeypatch, suite, name, method):
     if method.startswith("catboost"):
         pytest.importorskip("catboost")
     shipped, preset = SHIPPED[suite], read_preset(suite)
-    plan = make_plan(preset, [load_dataset(name, data_dir)], [builtin_method(method, preset, suite_task(suite))])
+    plan = make_plan(preset, [load_dataset(name, data_dir)], [preset_method(suite, method)])
     info, task = plan.manifest.datasets[name], plan.jobs[0].task
     assert info.split_digests == shipped.about.datasets[name].split_digests
     if shipped.about.methods[method].seeded_by_name:

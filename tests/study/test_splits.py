@@ -151,7 +151,7 @@ def test_standard_splits_are_each_used_once():
         ({}, {"cv": KFold(7)}, "cannot split set"),
         ({}, {"cv": 2.5}, "give a scikit-learn splitter"),
         ({"groups": np.arange(6) % 2}, {"cv": KFold(2)}, "group on both sides"),
-        ({}, {"kind": "standard"}, "no fixed split"),
+        ({}, {"kind": "fixed"}, "no fixed split"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:The groups parameter")

@@ -4,7 +4,6 @@ import time
 from functools import cache
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
 
 _TRIALS = 3
@@ -12,6 +11,8 @@ _TRIALS = 3
 
 def _fit(X: np.ndarray, y: np.ndarray) -> None:
     """Branches and matrix products, as the methods' fits are. To change it is to outdate every shipped time."""
+    from sklearn.ensemble import RandomForestClassifier  # slow to import, and a report of shipped scores needs none
+
     RandomForestClassifier(12, random_state=0).fit(X, y)
     for _ in range(4):
         np.linalg.cholesky(X[:800] @ X[:800].T + np.eye(800))

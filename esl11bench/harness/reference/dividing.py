@@ -1,32 +1,34 @@
-"""Dividing a suite's methods into those that the reference has scored and those to fit here."""
+"""Dividing a suite's cells into those that the shipped scores give and those to fit here."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from esl11bench.errors import InputError
 from esl11bench.harness.data.catalogue import SUITE_SETS
 from esl11bench.harness.data.suites import find_set, suite_names
 from esl11bench.harness.reference.calibration import calibration_seconds
-from esl11bench.harness.reference.shipped import Shipped, recipe
+from esl11bench.harness.reference.shipped import Provenance, Shipped, recipe
 from esl11bench.harness.results.manifest import DatasetInfo, Manifest, Reference
 from esl11bench.harness.results.records import Cell, Identity
 from esl11bench.harness.stats.metrics import metrics_for
+from esl11bench.harness.stats.scorers import check_metric, from_other_scores, rehearsal
 from esl11bench.harness.study.building import Method
-from esl11bench.harness.study.describing import describe_study
-from esl11bench.harness.study.methods import DEFAULT_METHODS, choose_methods
-from esl11bench.harness.study.spec import PRESETS, Study, builtin_specs, read_study
+from esl11bench.harness.study.methods import GivenEstimator, choose_methods
+from esl11bench.harness.study.sources import source_names
+from esl11bench.harness.study.spec import PRESETS, Source, Study, read_study
 
 
 @dataclass
 class Division:
-    """A method comes whole from the reference or not at all, so that no mean mixes two machines' fits."""
+    """On the suite's sets, a method's scores are all shipped or all fitted, so that no mean mixes two editions."""
 
-    study: Study
     task: str
-    to_fit: Study
-    notes: list[str] = field(default_factory=list)  # for the console and the report
-    methods: list[Method] = field(default_factory=list)  # those that come from the reference
-    datasets: dict[str, DatasetInfo] = field(default_factory=dict)
-    reference: Reference | None = None
+    notes: list[str]  # for the console and the report
+    methods: list[Method] = field(default_factory=list)  # those to rank, whether shipped or fitted
+    to_load: list[Source] = field(default_factory=list)  # the data sets that have a cell to fit
+    names: list[str] = field(default_factory=list)  # of all the study's data sets
+    datasets: dict[str, DatasetInfo] = field(default_factory=dict)  # those that have shipped scores
+    reference: Reference | None = None  # None if no shipped score serves, and the study is fitted as it stands
 
 
 def read_preset(suite: str) -> Study:
@@ -38,109 +40,108 @@ def suite_task(suite: str) -> str:
     return "classification" if SUITE_SETS[suite_names(suite)[0]].classes else "regression"
 
 
-def builtin_method(name: str, study: Study, task: str) -> Method | None:
-    """With the study's amendments. None unless the name stands for just one built-in method."""
-    if name.strip().casefold().replace("_", "-") not in builtin_specs():
-        return None
-    methods = choose_methods(study.model_copy(update={"methods": [name]}), [], task)
-    return None if methods[0].swept else methods[0]
+def preset_method(suite: str, name: str) -> Method:
+    """A built-in method, as the suite's preset amends it."""
+    return choose_methods(read_preset(suite).model_copy(update={"methods": [name]}), [], suite_task(suite))[0]
 
 
-def divide(study: Study) -> Division:
-    """Reads no data set, and imports no method.
+def divide(study: Study, estimators: Sequence[GivenEstimator] = ()) -> Division:
+    """Find the shipped scores that can serve a study. This reads no data set, and imports no method.
 
-    A method that the reference lacks is fitted if the user chose or changed it. If it is only on the preset's list it
-    is left out, since nobody asked for what may be hours of fitting.
+    A method that has none is fitted if the user chose or changed it. If it is only on the preset's list it is left
+    out, since nobody asked for what may be hours of fitting.
     """
     suite = study.suite or ""
     task = suite_task(suite)
-    if obstacle := _obstacle(study, task):
-        return Division(study, task, study, [f"Every method is fitted here, since the reference scores {obstacle}."])
+    sources, n_splits = _named_sources(study)
+    if obstacle := _obstacle(study, task, sources, n_splits):
+        return Division(task, [f"Every method is fitted here, since the reference scores {obstacle}."])
     preset = read_preset(suite)
     shipped = Shipped.read(suite)
-    n_splits = _splits_by_set(study)
-    served, cells, to_fit, lacking, left_out = [], [], [], [], []
-    for name in [*DEFAULT_METHODS[task], *study.method] if study.methods is None else study.methods:
-        method = builtin_method(name, study, task)
-        if method is None:
-            to_fit.append(name)
-        elif method in served:
-            continue
-        elif found := _cells_of(method, study, shipped, n_splits):
-            served.append(method)
-            cells += found
-        elif study.methods == preset.methods and _is_as_in_preset(method, study, preset, task):
+    standard = {method.name: recipe(method, preset.tuning) for method in choose_methods(preset, [], task)}
+    methods, cells, lacking, left_out = [], [], [], []
+    for method in choose_methods(study, estimators, task):
+        found = _cells_of(method, study, shipped, n_splits)
+        if not found and study.methods == preset.methods and standard.get(method.name) == recipe(method, study.tuning):
             left_out.append(_with_gaps(method, shipped, n_splits))
-        else:
-            to_fit.append(name)
+            continue
+        methods.append(method)
+        cells += found
+        if not found and method.is_builtin:
             lacking.append(method.name)
-    if left_out and not served:
-        return Division(study, task, study, ["Every method is fitted here, since the reference has none of them."])
+    if not cells:
+        return Division(task, ["Every method is fitted here, since the reference has none of them as they are set."])
 
-    division = Division(study, task, study.model_copy(update={"methods": to_fit}), methods=served)
-    if served:
-        division.reference = _reference(shipped, served, cells)
-        division.datasets = {name: _first_splits(shipped.about.datasets[name], n) for name, n in n_splits.items()}
-        division.notes += _caveats(study, preset, served, division.reference)
+    served = {identity.method: shipped.about.methods[identity.method] for identity in cells}
+    reference = _reference(shipped, served, [shipped.cells[identity] for identity in cells])
+    datasets = {name: _first_splits(shipped.about.datasets[name], n) for name, n in n_splits.items()}
+    if study.metric:
+        for name, info in datasets.items():
+            check_metric(study.metric, task, rehearsal(info.classes, None, is_weighted=False), name)
+    is_all_served = len(served) == len(methods) and set(study.features) == {"all"}
+    to_load = [source for source in sources if source.name not in n_splits or not is_all_served]
+    notes = _caveats(study, preset, served, reference)
+    if others := [str(source.name) for source in sources if source.name not in n_splits]:
+        notes.append(f"Every method is fitted here on the sets that the reference lacks: {', '.join(others)}.")
     if lacking:
-        division.notes.append(f"Fitted here, as the reference lacks these sets or settings: {', '.join(lacking)}.")
+        notes.append(f"Fitted here, as the reference lacks these sets or settings: {', '.join(lacking)}.")
     if left_out:
-        division.notes.append(
+        notes.append(
             f"Left out, as the reference lacks some or all of their cells: {', '.join(left_out)}. "
             "To fit them, name them with --methods, or give --refit."
         )
-    return division
+    return Division(task, notes, methods, to_load, [str(source.name) for source in sources], datasets, reference)
 
 
 def join(manifest: Manifest, division: Division) -> None:
-    """Add the reference's methods and cells to the manifest of what is fitted here."""
+    """Add the shipped cells and their data sets to the manifest of what is fitted here."""
     manifest.notes += division.notes
     if division.reference is None:
         return
-    served = describe_study(division.study, division.task, division.methods).methods
-    for name in manifest.methods:
-        if name in served:
-            raise InputError(f"Your estimator has the name of the built-in {name}. Use --estimator NAME=module:name.")
     # Without fits of its own, a report has no other times to stand beside, and is the same on every machine.
-    local_seconds = calibration_seconds() if manifest.methods else None
+    local_seconds = calibration_seconds() if manifest.cells else None
     manifest.reference = division.reference.model_copy(update={"local_calibration_seconds": local_seconds})
-    manifest.methods = served | manifest.methods
-    manifest.datasets = division.datasets | manifest.datasets
+    places = {name.casefold(): place for place, name in enumerate(division.names)}
+    datasets = division.datasets | manifest.datasets
+    manifest.datasets = dict(sorted(datasets.items(), key=lambda item: places.get(item[0].casefold(), len(places))))
 
 
-def _obstacle(study: Study, task: str) -> str | None:
-    """Why no reference score can stand in this study, as the end of a sentence about them."""
-    for source in study.datasets:
-        member = find_set(source.name or "")
-        if source.path or member is None or member.suite != study.suite:
-            return f"do not cover {source.path or source.name}"
-    if len(_splits_by_set(study)) != len(study.datasets) or not study.datasets:
+def _named_sources(study: Study) -> tuple[list[Source], dict[str, int]]:
+    """The study's data sets, each with its name; and for those of its suite, how many splits it asks for."""
+    sources, n_splits = [], {}
+    for name, source in zip(source_names(study.datasets), study.datasets, strict=True):
+        member = None if source.path else find_set(name)
+        sources.append(source.model_copy(update={"name": member.name if member else name}))
+        if member and member.suite == study.suite:
+            n_splits[member.name] = min(member.splits, study.protocol.splits or member.splits)
+    return sources, n_splits
+
+
+def _obstacle(study: Study, task: str, sources: list[Source], n_splits: dict[str, int]) -> str | None:
+    """Why no shipped score can stand in this study, as the end of a sentence about them."""
+    if not n_splits:
+        return "cover none of these data sets"
+    if len({source.name for source in sources}) < len(sources):
         return "need a list of distinct data sets"
     if study.protocol.kind != "standard":
         return "are for the standard splits"
     if study.protocol.train_sizes:
         return "hold no learning curves"
-    if set(study.features) != {"all"}:
+    if "all" not in study.features:
         return "use all the features"
-    if study.metric and study.metric not in metrics_for(task):
-        return f"hold only {', '.join(metrics_for(task))}"
+    stored = dict.fromkeys(metrics_for(task), 0.5)
+    if study.metric and study.metric not in stored and math.isnan(from_other_scores(study.metric, stored)):
+        return f"hold only {', '.join(stored)}, from which {study.metric} does not follow"
     return None
 
 
-def _splits_by_set(study: Study) -> dict[str, int]:
-    members = [find_set(source.name or "") for source in study.datasets]
-    return {member.name: min(member.splits, study.protocol.splits or member.splits) for member in members if member}
-
-
-def _cells_of(method: Method, study: Study, shipped: Shipped, n_splits: dict[str, int]) -> list[Cell]:
-    """Empty unless the reference has them all, with the settings that the study asks for."""
+def _cells_of(method: Method, study: Study, shipped: Shipped, n_splits: dict[str, int]) -> list[Identity]:
+    """The method's shipped cells. Empty unless it has them all, with the settings that the study asks for."""
     made = shipped.about.methods.get(method.name)
     if made is None or made.recipe != recipe(method, study.tuning):
         return []
     wanted = [Identity(name, "all", method.name, split) for name, n in n_splits.items() for split in range(n)]
-    if not all(identity in shipped.cells for identity in wanted):
-        return []
-    return [shipped.cells[identity] for identity in wanted]
+    return wanted if all(identity in shipped.cells for identity in wanted) else []
 
 
 def _with_gaps(method: Method, shipped: Shipped, n_splits: dict[str, int]) -> str:
@@ -151,11 +152,6 @@ def _with_gaps(method: Method, shipped: Shipped, n_splits: dict[str, int]) -> st
     return method.name
 
 
-def _is_as_in_preset(method: Method, study: Study, preset: Study, task: str) -> bool:
-    standard = builtin_method(method.name, preset, task)
-    return standard is not None and recipe(standard, preset.tuning) == recipe(method, study.tuning)
-
-
 def _first_splits(info: DatasetInfo, n_splits: int) -> DatasetInfo:
     if n_splits == info.n_splits:
         return info
@@ -163,22 +159,27 @@ def _first_splits(info: DatasetInfo, n_splits: int) -> DatasetInfo:
     return info.model_copy(update=changes | {"protocol": "holdout", "splitting": f"{n_splits} of its standard splits"})
 
 
-def _reference(shipped: Shipped, served: list[Method], cells: list[Cell]) -> Reference:
-    sources = [shipped.about.methods[method.name] for method in served]
+def _reference(shipped: Shipped, served: dict[str, Provenance], cells: list[Cell]) -> Reference:
     return Reference(
-        version=" and ".join(sorted({source.version for source in sources})),
-        processor=" and ".join(sorted({source.processor for source in sources})),
-        made=max(source.made for source in sources),
+        version=" and ".join(sorted({made.version for made in served.values()})),
+        processor=" and ".join(sorted({made.processor for made in served.values()})),
+        made=max(made.made for made in served.values()),
         calibration_seconds=shipped.about.calibration_seconds,
         cells=cells,
     )
 
 
-def _caveats(study: Study, preset: Study, served: list[Method], reference: Reference) -> list[str]:
-    names = ", ".join(method.name for method in served)
-    notes = [f"From the reference scores of esl11bench {reference.version}, and not fitted here: {names}."]
+def _caveats(study: Study, preset: Study, served: dict[str, Provenance], reference: Reference) -> list[str]:
+    notes = [f"From the reference scores of esl11bench {reference.version}, and not fitted here: {', '.join(served)}."]
     if study.metric != preset.metric:
         notes.append(f"The reference's methods were tuned for {preset.metric}. --refit tunes them for your metric.")
     if study.seed != preset.seed:
         notes.append(f"The reference's methods were fitted with seed {preset.seed}. The splits are the same.")
+    if names := [name for name, made in served.items() if made.seeded_by_name]:
+        notes.append(f"--refit draws other random numbers than made the reference scores of {', '.join(names)}.")
+    if names := [name for name, made in served.items() if made.reproduced_with]:
+        notes.append(
+            f"The library versions that made the reference scores of {', '.join(names)} were not recorded. "
+            "The report gives versions with which a cell of each was later reproduced."
+        )
     return notes

@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from esl11bench.harness.results.manifest import DatasetInfo
-from esl11bench.harness.results.records import Cell, Identity, SamplerDiagnostics
+from esl11bench.harness.results.records import Cell, Identity, Ingredients, SamplerDiagnostics
 from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.keys import digest
 from esl11bench.harness.study.spec import Tuning
@@ -34,7 +34,14 @@ class Provenance(BaseModel):
     version: str
     processor: str
     made: str  # the date
+    libraries: dict[str, str] = {}  # the versions that made them
+    reproduced_with: dict[str, str] = {}  # where those were not recorded, versions under which a refitted cell agreed
     seeded_by_name: bool = False  # its cells' seeds depended on the method's name, so a refit draws other numbers
+
+    def matches(self, other: "Provenance") -> bool:
+        """Whether both editions' cells were made in the same way, and so may stand together."""
+        same_libraries = all(other.libraries.get(name, version) == version for name, version in self.libraries.items())
+        return same_libraries and (self.recipe, self.seeded_by_name) == (other.recipe, other.seeded_by_name)
 
 
 class About(BaseModel):
@@ -59,7 +66,7 @@ class Shipped:
         with path.with_suffix(".csv").open(encoding="utf-8", newline="") as table:
             for row in csv.DictReader(table):
                 identity = Identity(row["dataset"], "all", row["method"], int(row["split"]))
-                shipped.cells[identity] = _cell(identity, row, shipped.about.metrics)
+                shipped.cells[identity] = _cell(identity, row, shipped.about)
         return shipped
 
     def write(self, suite: str, folder: Path) -> None:
@@ -81,7 +88,7 @@ class Shipped:
         self.cells = {identity: cell for identity, cell in self.cells.items() if identity.method != method}
 
     def merge(self, newer: "Shipped") -> None:
-        """Take in newer cells. A method whose settings have changed loses all its older ones."""
+        """Take in newer cells. A method whose older cells were made in another way loses them all."""
         own, theirs = self.about, newer.about
         scale = 1.0
         processors = {made.processor for about in (own, theirs) for made in about.methods.values()}
@@ -91,9 +98,10 @@ class Shipped:
         own.metrics = list(dict.fromkeys(own.metrics + theirs.metrics))
         own.datasets = own.datasets | theirs.datasets
         for method, made in theirs.methods.items():
-            if method in own.methods and own.methods[method].recipe != made.recipe:
+            if method in own.methods and not own.methods[method].matches(made):
                 self.drop(method)
-            own.methods[method] = made
+            earlier = own.methods[method].libraries if method in own.methods else {}
+            own.methods[method] = made.model_copy(update={"libraries": earlier | made.libraries})
         for identity, cell in newer.cells.items():
             times = {name: scale * getattr(cell, name) for name in TIMES if getattr(cell, name) is not None}
             self.cells[identity] = cell.model_copy(update=times)
@@ -109,9 +117,11 @@ def _row(identity: Identity, cell: Cell) -> dict[str, object]:
     return row
 
 
-def _cell(identity: Identity, row: dict[str, str], metrics: list[str]) -> Cell:
+def _cell(identity: Identity, row: dict[str, str], about: About) -> Cell:
+    made = about.methods[identity.method]
     fields: dict[str, object] = {name: row[name] for name in _PLAIN if row[name]}
-    fields["scores"] = {metric: float(row[metric]) for metric in metrics if row[metric]}
+    fields["scores"] = {metric: float(row[metric]) for metric in about.metrics if row[metric]}
+    fields["ingredients"] = Ingredients(libraries=made.libraries or made.reproduced_with)
     fields["settings"] = json.loads(row["settings"] or "{}")
     if row["sampler"]:
         fields["sampler"] = SamplerDiagnostics.model_validate_json(row["sampler"])

@@ -1,6 +1,6 @@
 """Every cell of a study."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -37,19 +37,21 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)  # a selection comes before all that needs it
 
 
-def common_task(datasets: Sequence[Dataset]) -> str:
-    if not datasets:
+def common_task(datasets: Sequence[Dataset], suite_task: str | None = None) -> str:
+    """The one task that all the data sets call for, which must be that of any suite whose scores stand beside them."""
+    by_task = {suite_task: "the suite"} if suite_task else {}
+    by_task |= {data.task: data.name for data in datasets}
+    if not by_task:
         raise InputError("The study has no data sets. List some under `datasets`.")
     names = [data.name for data in datasets]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two data sets are named {repeated[0]}")
-    by_task = {data.task: data.name for data in datasets}
     if len(by_task) > 1:
         raise InputError(
             f"{by_task['classification']} has classes, but {by_task['regression']} has a continuous target. "
             "Compare them apart, or say what both are with --task."
         )
-    return datasets[0].task
+    return next(iter(by_task))
 
 
 def coded(data: Dataset) -> tuple[Dataset, np.ndarray | None]:
@@ -70,9 +72,11 @@ def make_plan(
     methods: Sequence[Method],
     scorer: PickledScorer | None = None,
     run_splitter: RunSplitter = splitter_splits,
+    task: str | None = None,
+    shipped: Container[Identity | None] = (),
 ) -> Plan:
-    """This imports none of the methods."""
-    planner = _Planner(study, describe_study(study, common_task(datasets), methods), methods, scorer)
+    """List every cell of a study, but for those whose scores are `shipped`. This imports none of the methods."""
+    planner = _Planner(study, describe_study(study, common_task(datasets, task), methods), methods, scorer, shipped)
     planner.check_size(sum(count_splits(data, study.protocol) for data in datasets))
     for data in datasets:
         planner.add_dataset(data, run_splitter)
@@ -108,7 +112,12 @@ def _targets(data: Dataset, content: str) -> tuple[str, Targets]:
 
 class _Planner:
     def __init__(
-        self, study: Study, manifest: Manifest, methods: Sequence[Method], scorer: PickledScorer | None
+        self,
+        study: Study,
+        manifest: Manifest,
+        methods: Sequence[Method],
+        scorer: PickledScorer | None,
+        shipped: Container[Identity | None],
     ) -> None:
         self.plan = Plan(manifest)
         self.most_training_rows = 0  # that every split of some set has
@@ -116,6 +125,7 @@ class _Planner:
         self._manifest = manifest
         self._methods = methods
         self._scorer = scorer
+        self._shipped = shipped
         self._selectors = selectors_of(study)
         self._keys = Keys()
 
@@ -212,4 +222,6 @@ class _Planner:
             selections[name] = add(place._replace(features=name), selector, needs)
         for features in self._manifest.features:
             for method in self._methods:
-                add(place._replace(features=features, method=method.name), method, selections.get(features))
+                identity = place._replace(features=features, method=method.name)
+                if identity not in self._shipped:
+                    add(identity, method, selections.get(features))

@@ -31,9 +31,9 @@ def _source_of_splits(data: Dataset, protocol: Protocol) -> str:
         return "column"
     if protocol.cv is not None:
         return "splitter"
-    if protocol.kind in ("fixed", "standard") and not data.fixed_splits and not is_random:
+    if protocol.kind == "fixed" and not data.fixed_splits and not is_random:
         raise InputError(f"{data.name} has no fixed split. Give it a `test` file, or set protocol.holdout.")
-    if protocol.kind == "standard":
+    if protocol.kind == "standard" and data.fixed_splits:
         return "standard"
     if data.fixed_splits and not is_random:
         return "fixed"
