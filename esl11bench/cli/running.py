@@ -54,6 +54,9 @@ Metric = Annotated[
         "or coverage; any of scikit-learn's scorers; or MODULE:NAME of a make_scorer object.",
     ),
 ]
+SplitCopies = Annotated[
+    bool | None, Option("--split-copies", help="Let copies of a row fall on both sides of a split.")
+]
 TrainSizes = Annotated[
     str | None, Option(metavar="100,300", help="Also train on nested subsets of these sizes, for learning curves.")
 ]
@@ -91,6 +94,7 @@ def run(
     methods: Methods = None,
     features: Features = None,
     metric: Metric = None,
+    split_copies: SplitCopies = None,
     train_sizes: TrainSizes = None,
     labels: Labels = None,
     data_dir: DataDir = None,
@@ -125,6 +129,7 @@ def run(
         methods=methods,
         features=features,
         metric=only_one("--metric", metric),
+        split_copies=split_copies,
         train_sizes=train_sizes,
         labels=_labels(labels),
         seed=seed,
@@ -174,6 +179,7 @@ def compare(
     weights: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Each row's weight, in fitting and in scores.")
     ] = None,
+    split_copies: SplitCopies = None,
     train_sizes: TrainSizes = None,
     labels: Labels = None,
     task: Annotated[
@@ -257,6 +263,7 @@ def compare(
         repeats=repeats,
         holdout=holdout,
         test=test or (),
+        split_copies=split_copies,
         train_sizes=train_sizes,
         seed=seed or 0,
         settings=parse_assignments(assignments or ()),

@@ -84,6 +84,7 @@ def compare(
     holdout: float | None = None,
     test: PathLike | Sequence[PathLike] = (),
     cv: object = None,
+    split_copies: bool | None = None,
     train_sizes: Sizes | None = None,
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
@@ -133,6 +134,8 @@ def compare(
         A file of test rows for each file in `data`.
     cv : splitter or list of (training rows, test rows), optional
         Any scikit-learn splitter, in place of the folds.
+    split_copies : bool, optional
+        Let copies of a row fall on both sides of a split. By default no row is tested after training on its copy.
     train_sizes : list of int, optional
         Also train on nested subsets of these sizes, for learning curves.
     seed : int
@@ -194,7 +197,9 @@ def compare(
     tables = GivenTables(name_tables(data, y), checked(Reading, {**reading, **columns}, _ORIGIN), arrays, tests)
 
     metric_name, scorer = given_metric(metric)
-    protocol = without_none(repeats=repeats, holdout=holdout, train_sizes=listed_sizes(train_sizes))
+    protocol = without_none(
+        repeats=repeats, holdout=holdout, split_copies=split_copies, train_sizes=listed_sizes(train_sizes)
+    )
     fields = without_none(
         name=_study_name(tables.items),
         methods=listed(methods),

@@ -95,7 +95,9 @@ def _plan(request: Request, runner: Runner) -> Plan:
         shipped = set()
     _check_amended(request, [method.family for method in methods])
     plan = make_plan(study, datasets, methods, request.scorer, partial(_run_splitter, runner), task, shipped)
-    _describe_datasets(request, plan)
+    for line in plan.account:
+        say(request.console, line)
+    _name_weights(request, plan)
     if is_own_scorer(plan.manifest.metric):
         _check_own_scorer(plan, request.scorer, runner)
     if division:
@@ -110,16 +112,14 @@ def _load(request: Request, sources: Sequence[Source]) -> list[Dataset]:
     return load_sources(sources, request.folder, request.data_dir, request.study.seed, request.console)
 
 
-def _describe_datasets(request: Request, plan: Plan) -> None:
-    """Say how each set was split, and record the name of its column of weights."""
+def _name_weights(request: Request, plan: Plan) -> None:
+    """Record the name of each set's column of weights."""
     study = request.study
     if request.tables:
         weight_columns = dict.fromkeys(request.tables.items, request.tables.reading.weights)
     else:
         weight_columns = dict(zip(source_names(study.datasets), (s.weights for s in study.datasets), strict=True))
     for name, info in plan.manifest.datasets.items():
-        if info.splitting and study.protocol.kind != "standard":
-            say(request.console, f"Splits of {name}: {info.splitting}.")
         if isinstance(column := weight_columns.get(name), str):
             info.weights = column
 

@@ -78,6 +78,7 @@ def run_study(
     labels: Mapping[str, str] | None = None,
     metric: object = None,
     cv: object = None,
+    split_copies: bool | None = None,
     train_sizes: Sizes | None = None,
     seed: int | None = None,
     settings: Mapping[str, object] | None = None,
@@ -103,7 +104,7 @@ def run_study(
         One half of a suite. Choose settings on the first, and make claims on the second.
     refit : bool
         Fit a suite's built-in methods here, rather than take their reference scores.
-    methods, features, estimators, inputs, search, labels, metric, cv, train_sizes, seed, settings
+    methods, features, estimators, inputs, search, labels, metric, cv, split_copies, train_sizes, seed, settings
         As for `compare`.
     data_dir : path, optional
         A folder of data sets, which is only read. By default ESL11BENCH_DATA, or else they are downloaded.
@@ -129,7 +130,7 @@ def run_study(
     fields = with_settings(fields, settings)
     validated(fields, origin)  # so that a fault of the study's is not blamed on the options
     metric_name, scorer = given_metric(metric)
-    protocol = without_none(train_sizes=listed_sizes(train_sizes))
+    protocol = without_none(split_copies=split_copies, train_sizes=listed_sizes(train_sizes))
     if cv is not None:
         protocol |= {"kind": "auto", "repeats": 1, "holdout": None, "splits": None, "cv": None} | splitting_keys(cv)
     changes = without_none(

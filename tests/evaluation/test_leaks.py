@@ -106,7 +106,7 @@ def test_every_fit_keeps_to_its_training_rows(name, inputs):
     )  # fmt: skip
     tested = results.predictions.groupby("split").row.unique()
     for fit in FITS:
-        np.testing.assert_array_equal(fit.weights, WEIGHTS[fit.rows])
+        np.testing.assert_allclose(fit.weights, WEIGHTS[fit.rows] / WEIGHTS[fit.rows].mean(), rtol=1e-6)
         assert times is None or (np.diff(times[fit.rows]) >= 0).all()
         assert len(fit.rows) <= (fit.task.identity.train_size or N_ROWS)
         for others in tested[fit.task.identity.split], fit.asked:

@@ -7,7 +7,11 @@ from sklearn.model_selection import KFold, LeavePOut, PredefinedSplit, ShuffleSp
 from esl11bench import InputError
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.study.spec import Protocol
-from esl11bench.harness.study.splits import forward_splits, make_splits, split_data, training_subsets
+from esl11bench.harness.study.splits import forward_splits, split_data, training_subsets
+
+
+def make_splits(data, protocol, seed):
+    return split_data(data, protocol, seed).splits
 
 
 def numbers(n_rows, **fields):
@@ -117,7 +121,7 @@ def test_a_splitters_splits_are_told_in_words():
 
 def test_the_default_number_of_folds_gives_way_to_a_small_set():
     data = Dataset("set", np.zeros((9, 1)), np.arange(9) % 3)
-    splits, _, words = split_data(data, Protocol(), 0)
+    splits, _, words, *_ = split_data(data, Protocol(), 0)
     assert len(splits) == 3 and words.startswith("3 folds")
     with pytest.raises(InputError, match="--folds 3 or fewer"):
         split_data(data, Protocol(folds=5), 0)

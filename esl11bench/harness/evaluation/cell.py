@@ -10,7 +10,7 @@ from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.evaluation.encoding import Rows, divide, encode, take
 from esl11bench.harness.evaluation.extras import EpochWatch, describe_network, keep_extras, sampler_diagnostics
 from esl11bench.harness.evaluation.inner import inner_splits
-from esl11bench.harness.evaluation.keywords import fit_keyword
+from esl11bench.harness.evaluation.keywords import weight_options
 from esl11bench.harness.evaluation.predicting import Model
 from esl11bench.harness.evaluation.projection import as_seen_by, find_components
 from esl11bench.harness.evaluation.timing import Stopwatch
@@ -40,10 +40,8 @@ def select_columns(task: Task, data: Dataset) -> Selection:
     selector = build(task.method, {"task": data.task}, task.seed, task.threads)
     encoded = encode(data, task.split.train)
     train = take(Rows.of(data, encoded.X), task.split.train, task.columns)
-    options = {}
-    if train.weights is not None and (keyword := fit_keyword(selector, "sample_weight")):
-        options[keyword] = train.weights
-    elif train.weights is not None:
+    options = weight_options(selector, train.weights)
+    if train.weights is not None and not options:
         train = take(train, np.flatnonzero(train.weights))  # rows without weight, at least, play no part
     stopwatch = Stopwatch()
     with stopwatch:

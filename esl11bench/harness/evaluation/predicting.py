@@ -13,7 +13,7 @@ from esl11bench.harness.evaluation import balancing
 from esl11bench.harness.evaluation.distribution import with_distribution
 from esl11bench.harness.evaluation.encoding import Inputs, Rows, divide, take
 from esl11bench.harness.evaluation.inner import inner_splits
-from esl11bench.harness.evaluation.keywords import fit_keyword
+from esl11bench.harness.evaluation.keywords import fit_keyword, relative_weights, weight_options
 from esl11bench.harness.stats.metrics import Predictions, balanced_choices
 from esl11bench.harness.study.spec import Tuning
 
@@ -42,12 +42,13 @@ class Model:
         self._has_own_threshold = False
 
     def fit(self, rows: Rows, **options: object) -> None:
-        X, y, weights = rows.X, rows.y, rows.weights
+        X, y = rows.X, rows.y
+        weights = None if rows.weights is None else relative_weights(rows.weights)
         is_small_and_sparse = sparse.issparse(X) and X.shape[0] * X.shape[1] <= _MOST_DENSE_VALUES
         self._densify = is_small_and_sparse and not _takes_sparse(self.estimator)
-        if weights is not None and (keyword := fit_keyword(self.estimator, "sample_weight")):
-            options[keyword] = weights.copy()
-            self.is_weighted = True
+        weighting = weight_options(self.estimator, rows.weights)
+        self.is_weighted = bool(weighting)
+        options |= weighting
         if self.is_builtin:
             options |= self._inner_protocol(rows)
         if self.n_classes:

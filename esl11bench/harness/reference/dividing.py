@@ -177,9 +177,8 @@ def _caveats(study: Study, preset: Study, served: dict[str, Provenance], referen
         notes.append(f"The reference's methods were fitted with seed {preset.seed}. The splits are the same.")
     if names := [name for name, made in served.items() if made.seeded_by_name]:
         notes.append(f"--refit draws other random numbers than made the reference scores of {', '.join(names)}.")
-    if names := [name for name, made in served.items() if made.reproduced_with]:
-        notes.append(
-            f"The library versions that made the reference scores of {', '.join(names)} were not recorded. "
-            "The report gives versions with which a cell of each was later reproduced."
-        )
+    if names := [name for name, made in served.items() if not made.libraries]:
+        notes.append(f"The library versions that made the reference scores of {', '.join(names)} were not recorded.")
+    if any(made.reproduced_with for made in served.values()):
+        notes.append("In their place, the report gives any versions with which a refitted cell had the same score.")
     return notes

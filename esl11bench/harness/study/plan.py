@@ -35,6 +35,7 @@ class Plan:
     datasets: dict[str, Dataset] = field(default_factory=dict)  # with classes as codes
     dataset_records: dict[str, Targets] = field(default_factory=dict)  # by file
     jobs: list[Job] = field(default_factory=list)  # a selection comes before all that needs it
+    account: list[str] = field(default_factory=list)  # what the user is told of the splits
 
 
 def common_task(datasets: Sequence[Dataset], suite_task: str | None = None) -> str:
@@ -146,7 +147,10 @@ class _Planner:
             check_metric(self._manifest.metric, data.task, rehearsed, data.name)
         if any(method.spec.inputs == "frame" and not method.is_builtin for method in self._methods):
             data.to_frame()  # it refuses a sparse set that is too large
-        splits, kind, words = split_data(data, study.protocol, study.seed, run_splitter)
+        splits, kind, words, groups, note = split_data(data, study.protocol, study.seed, run_splitter)
+        data = replace(data, groups=groups)
+        if words and study.protocol.kind != "standard":
+            self.plan.account.append(f"Splits of {data.name}: {words}.")
         self.check_size(len(splits) + sum(info.n_splits for info in self._manifest.datasets.values()))
 
         content = data_digest(data, classes)
@@ -169,6 +173,9 @@ class _Planner:
             weights=None if data.weights is None else "weights",
             notes=list(data.notes),
         )
+        if note:
+            info.notes.append(note)
+            self.plan.account.append(note)
         sizes = self._train_sizes(splits, info)
         for number, split in enumerate(splits):
             self._add_split(Identity(data.name, "", "", number), split, info.split_digests[number], content, labels)

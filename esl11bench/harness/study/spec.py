@@ -139,6 +139,7 @@ class Protocol(Section):
     holdout: float | None = Field(default=None, gt=0, lt=1)
     splits: int | None = Field(default=None, ge=1)  # how many of the standard splits
     cv: object = Field(default=None, exclude=True)  # a splitter, a table that makes one, or (train, test) pairs
+    split_copies: bool = False  # whether copies of a row may fall on both sides of a split
     train_sizes: Annotated[list[Annotated[int, Field(ge=2)]], Field(max_length=100), AfterValidator(_rising)] = []
 
     @model_validator(mode="after")

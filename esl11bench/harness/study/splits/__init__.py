@@ -2,7 +2,7 @@
 
 from esl11bench.harness.study.splits.folds import Split, make_folds, most_folds, seed_from, training_subsets
 from esl11bench.harness.study.splits.forward import forward_splits
-from esl11bench.harness.study.splits.protocols import Splitting, count_splits, make_splits, split_data
+from esl11bench.harness.study.splits.protocols import Splitting, count_splits, split_data
 
 __all__ = [
     "Split",
@@ -10,7 +10,6 @@ __all__ = [
     "count_splits",
     "forward_splits",
     "make_folds",
-    "make_splits",
     "most_folds",
     "seed_from",
     "split_data",

@@ -12,6 +12,7 @@ from esl11bench.errors import InputError
 from esl11bench.harness.data.dataset import Dataset
 
 MOST_LISTED_ROWS = 100_000_000  # over all of one set's splits, which are held in memory
+_MANY_GROUPS = 2000  # so many are slow to balance one by one, and balance well enough when dealt out as rows are
 
 
 class Split(NamedTuple):
@@ -43,6 +44,11 @@ def most_folds(y: np.ndarray, groups: np.ndarray | None, stratified: bool) -> in
 
 
 def make_folds(y: np.ndarray, groups: np.ndarray | None, n_folds: int, stratified: bool, seed: int) -> list[Split]:
+    if groups is not None and stratified:
+        _, firsts, units = np.unique(groups, return_index=True, return_inverse=True)
+        if len(firsts) >= _MANY_GROUPS and np.bincount(y[firsts]).max() >= n_folds:
+            tested = [np.isin(units, fold.test) for fold in make_folds(y[firsts], None, n_folds, stratified, seed)]
+            return [split_of(np.flatnonzero(~is_tested), np.flatnonzero(is_tested)) for is_tested in tested]
     if groups is None:
         kind = StratifiedKFold if stratified else KFold
     else:

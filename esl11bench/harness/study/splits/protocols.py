@@ -8,6 +8,7 @@ import numpy as np
 from esl11bench.errors import InputError
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.study.spec import Protocol
+from esl11bench.harness.study.splits.copies import Copies, find_copies, grouped, without_copies_of_test_rows
 from esl11bench.harness.study.splits.folds import Split, check_split_count, hold_out, make_folds, most_folds, seed_from
 from esl11bench.harness.study.splits.forward import forward_hold_out, forward_splits, in_time_order
 from esl11bench.harness.study.splits.given import column_splits, describe_splitter, splitter_splits, tested_labels
@@ -20,6 +21,8 @@ class Splitting(NamedTuple):
     splits: list[Split]
     kind: str  # as `DatasetInfo.protocol` lists them
     words: str = ""  # for the report, where the kind does not say enough
+    groups: np.ndarray | None = None  # the rows that inner folds must keep together: groups, and copies of a row
+    note: str = ""  # about the rows that repeat
 
 
 def _source_of_splits(data: Dataset, protocol: Protocol) -> str:
@@ -55,39 +58,69 @@ def count_splits(data: Dataset, protocol: Protocol) -> int:
 
 
 def split_data(data: Dataset, protocol: Protocol, seed: int, run_splitter: RunSplitter = splitter_splits) -> Splitting:
-    """`data.y` holds class codes. The set's name plays no part, so that renaming a file changes no score."""
+    """Split a data set whose classes are codes. Its name plays no part, so that renaming a file changes no score."""
     source = _source_of_splits(data, protocol)
+    is_published = source in ("fixed", "standard") and data.n_source_rows is None
+    found = Copies(np.arange(len(data.y)), 0) if is_published else find_copies(data)
+    copies = Copies(np.arange(len(data.y)), 0) if protocol.split_copies else found
+    is_random = source in ("folds", "holdout") and data.groups is None
+    try:
+        splitting = _split(grouped(data, copies) if is_random else data, protocol, source, seed, run_splitter)
+        splits = [without_copies_of_test_rows(split, copies) for split in splitting.splits]
+        for number, (given, split) in enumerate(zip(splitting.splits, splits, strict=True)):
+            name = f"Split {number} of {data.name}"
+            if source in ("column", "splitter", "time") or copies.n_copies:
+                _check_apart(data, given, name)
+                check_trainable(data, split, name)
+            _check_times(data, split, name)
+            check_weights(data, split, name)
+    except InputError as error:
+        if not copies.n_copies:
+            raise
+        raise InputError(f"{str(error).removesuffix('.')}. {_repeats_note(data, found, protocol, 0)}") from None
+    most_dropped = max(
+        len(given.train) - len(split.train) for given, split in zip(splitting.splits, splits, strict=True)
+    )
+    if data.times is not None:
+        splits = [in_time_order(split, data.times) for split in splits]
+    note = _repeats_note(data, found, protocol, most_dropped)
+    return splitting._replace(splits=splits, groups=grouped(data, copies).groups, note=note)
+
+
+def _repeats_note(data: Dataset, found: Copies, protocol: Protocol, most_dropped: int) -> str:
+    """Say how many rows repeat, and what is done about them."""
+    n_natural = found.n_repeats - found.n_copies
+    sentences = []
+    if found.n_copies:
+        sentences.append(f"Rows of {data.name} that are copies of earlier rows: {found.n_copies:,} of {len(data.y):,}.")
+        if protocol.split_copies:
+            sentences.append("As asked, they may fall on both sides of a split, which favours methods that memorise.")
+        else:
+            sentences.append("No row is tested after training on its copy, unless you give --split-copies.")
+    if most_dropped:
+        sentences.append(f"So a split leaves out up to {most_dropped:,} of its training rows.")
+    if n_natural:
+        sentences.append(f"Rows of {data.name} that repeat by nature, and are split like any others: {n_natural:,}.")
+    return " ".join(sentences)
+
+
+def _split(data: Dataset, protocol: Protocol, source: str, seed: int, run_splitter: RunSplitter) -> Splitting:
     seeds = [seed_from(seed, "split", repeat) for repeat in range(protocol.repeats)]
     if source == "column":
-        splitting = _by_column(data, protocol)
-    elif source == "splitter":
-        splitting = _from_splitter(run_splitter(data, protocol.cv, seeds[0]), describe_splitter(protocol.cv))
-    elif source == "standard":
-        splitting = _standard(data, protocol)
-    elif source == "fixed":
+        return _by_column(data, protocol)
+    if source == "splitter":
+        return _from_splitter(run_splitter(data, protocol.cv, seeds[0]), describe_splitter(protocol.cv))
+    if source == "standard":
+        return _standard(data, protocol)
+    if source == "fixed":
         fixed = data.fixed_splits
-        splitting = Splitting([Split(*fixed[number % len(fixed)]) for number in range(protocol.repeats)], "fixed")
-    elif source == "time":
-        splitting = _by_time(data, protocol)
-    elif protocol.holdout is not None:
+        return Splitting([Split(*fixed[number % len(fixed)]) for number in range(protocol.repeats)], "fixed")
+    if source == "time":
+        return _by_time(data, protocol)
+    if protocol.holdout is not None:
         check_split_count(data, protocol.repeats)
-        splitting = Splitting([hold_out(data, protocol.holdout, seed) for seed in seeds], "holdout")
-    else:
-        splitting = _random_folds(data, protocol, seeds)
-    for number, split in enumerate(splitting.splits):
-        name = f"Split {number} of {data.name}"
-        if source in ("column", "splitter", "time"):
-            check_trainable(data, split, name)
-            _check_apart(data, split, name)
-        _check_times(data, split, name)
-        check_weights(data, split, name)
-    if data.times is not None:
-        return splitting._replace(splits=[in_time_order(split, data.times) for split in splitting.splits])
-    return splitting
-
-
-def make_splits(data: Dataset, protocol: Protocol, seed: int) -> list[Split]:
-    return split_data(data, protocol, seed).splits
+        return Splitting([hold_out(data, protocol.holdout, seed) for seed in seeds], "holdout")
+    return _random_folds(data, protocol, seeds)
 
 
 def _n_folds(protocol: Protocol, most: int) -> int:

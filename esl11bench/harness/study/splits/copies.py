@@ -1,0 +1,120 @@
+"""Finding the copies of a row, which would let a method score by remembering, and keeping them on one side of a split.
+
+Not every repeated row is a copy. Where columns take few values, new rows repeat old ones too, and remembering them is
+a fair way to predict.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from esl11bench.aliases import Matrix
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.study.splits.folds import Split
+
+_VALUES_AT_ONCE = 1 << 20
+_MOST_SAMPLED_ROWS = 2000
+_FEWEST_CONTINUOUS_VALUES = 50
+
+
+class Copies(NamedTuple):
+    """The rows of a data set that repeat an earlier row's inputs and target."""
+
+    originals: np.ndarray  # for each row, the first row of which it is a copy, or else itself
+    n_repeats: int  # the copies, and the rows that repeat by nature
+
+    @property
+    def n_copies(self) -> int:
+        return int((self.originals != np.arange(len(self.originals))).sum())
+
+
+def find_copies(data: Dataset) -> Copies:
+    """Tell copies from natural repeats, by the rules that docs/studies.md gives."""
+    X = _as_numbers(data.X)
+    rows = pd.DataFrame({"inputs": _row_hashes(X), "y": data.y, "position": np.arange(len(data.y))})
+    firsts = rows.groupby(["inputs", "y"])["position"].transform("first").to_numpy()
+    is_repeat = firsts != rows["position"].to_numpy()
+    if not is_repeat.any():
+        return Copies(firsts, 0)
+    target_varies = rows.groupby("inputs")["y"].transform("nunique").to_numpy() > 1
+    is_copy = np.zeros(len(rows), bool)
+    if not _inputs_repeat_by_chance(X, rows["inputs"]):
+        is_copy |= ~target_varies  # equal inputs with different targets are different cases
+    if data.task == "regression" and target_varies.mean() >= 0.5:
+        is_copy |= rows["y"].isin(_targets_too_exact_to_repeat(rows[~is_repeat])).to_numpy()
+    return Copies(np.where(is_copy, firsts, rows["position"]), int(is_repeat.sum()))
+
+
+def grouped(data: Dataset, copies: Copies) -> Dataset:
+    """The data set with each copy in the group of its original, so that folds made from it keep the two together."""
+    if not copies.n_copies:
+        return data
+    return replace(data, groups=copies.originals if data.groups is None else data.groups[copies.originals])
+
+
+def without_copies_of_test_rows(split: Split, copies: Copies) -> Split:
+    """The same test rows, and the training rows that are no copy of any of them."""
+    is_leak = np.isin(copies.originals[split.train], copies.originals[split.test])
+    return Split(split.train[~is_leak], split.test)
+
+
+def _as_numbers(X: Matrix | pd.DataFrame) -> Matrix:
+    """The inputs with each category as its codes."""
+    if not isinstance(X, pd.DataFrame):
+        return X
+    columns = [column if column.dtype.kind == "f" else pd.factorize(column)[0] for _, column in X.items()]
+    return np.array(columns, float).T
+
+
+def _row_hashes(X: Matrix, shifts: np.ndarray | None = None) -> np.ndarray:
+    """A number for each row, which equal rows share.
+
+    With `shifts`, the rows are put in a random order, and each column is first moved down by so many places.
+    """
+    n_rows, n_columns = X.shape
+    rng = np.random.default_rng(0)
+    odd_factors = rng.bit_generator.random_raw(n_columns) | np.uint64(1)
+    places = rng.permutation(n_rows)
+    hashes = np.zeros(n_rows, np.uint64)
+    step = max(1, _VALUES_AT_ONCE * n_rows // max(X.size, 1))  # a sparse matrix's size counts only what it stores
+    for start in range(0, n_rows, step):
+        block = sparse.coo_array(X[start : start + step], dtype=float)
+        block.eliminate_zeros()
+        values = np.where(np.isnan(block.data), np.nan, block.data)  # NaN has many bit patterns
+        rows = start + block.row
+        if shifts is not None:
+            rows = (places[rows] + shifts[block.col]) % n_rows
+        np.add.at(hashes, rows, pd.util.hash_array(values) * odd_factors[block.col])
+    return hashes
+
+
+def _inputs_repeat_by_chance(X: Matrix, hashes: pd.Series) -> bool:
+    """Whether no column is continuous, and at least half as many rows repeat when the columns are shuffled apart."""
+    is_repeat = hashes.duplicated().to_numpy()
+    distinct = sparse.coo_array(X[np.flatnonzero(~is_repeat)[:_MOST_SAMPLED_ROWS]], dtype=float)
+    has_fraction = distinct.data % 1 > 0
+    n_values = pd.Series(distinct.data[has_fraction]).groupby(distinct.col[has_fraction]).nunique()
+    if (n_values >= max(_FEWEST_CONTINUOUS_VALUES, 0.9 * distinct.shape[0])).any():
+        return False
+    shifts = np.random.default_rng(0).integers(X.shape[0], size=X.shape[1])[_variables(distinct)]
+    return bool(2 * pd.Series(_row_hashes(X, shifts)).duplicated().sum() >= is_repeat.sum())
+
+
+def _variables(rows: sparse.coo_array) -> np.ndarray:
+    """A number for each column, which the neighbouring indicators of one category's levels share."""
+    is_set = rows.tocsc() != 0
+    counts = is_set.sum(axis=0)
+    overlaps = is_set[:, 1:].multiply(is_set[:, :-1]).sum(axis=0)
+    overlaps_by_chance = counts[1:] * counts[:-1] / rows.shape[0]
+    excludes_previous = (overlaps == 0) & (overlaps_by_chance >= 1)
+    return np.r_[0, np.cumsum(~excludes_previous)]
+
+
+def _targets_too_exact_to_repeat(distinct: pd.DataFrame) -> pd.Series:
+    """The targets that only one distinct row has, if those of equal inputs lie too far apart to tie by chance."""
+    gaps = distinct.sort_values("y").groupby("inputs")["y"].diff()
+    rounding = np.diff(np.unique(distinct["y"])).min()
+    return distinct["y"].drop_duplicates(keep=False) if gaps.median() > 10 * rounding else distinct["y"].iloc[:0]
