@@ -54,6 +54,7 @@ def few_valued_inputs(kind, rng):
         "indicators": np.eye(6)[levels].reshape(600, -1),
         "redundant": np.c_[levels[:, :2], levels[:, :2] // 2],
         "skewed": rng.geometric(0.6, size=(600, 5)),
+        "mostly absent": np.c_[levels[:, 0], rng.normal(size=(600, 3)) * rng.choice([0, 1, np.nan], (600, 1))],
         "one category": rng.integers(150, size=(600, 1)),
     }[kind]
 
@@ -71,12 +72,13 @@ def few_valued_inputs(kind, rng):
         "redundant",
         "skewed",
         "one category",
+        "mostly absent",
     ],
 )
 def test_few_valued_rows_repeat_by_nature(kind, task, noisy):
     rng = np.random.default_rng(0)
     X = few_valued_inputs(kind, rng)
-    y = (X @ rng.integers(1, 50, X.shape[1])).astype(int) + (rng.random(600) < noisy)
+    y = np.nan_to_num(X @ rng.integers(1, 50, X.shape[1])).astype(int) + (rng.random(600) < noisy)
     copies = find_copies(Dataset("", X, y % 2 if task == "classification" else y, task))
     assert copies.n_copies == 0 and copies.n_repeats > 100
 

@@ -40,9 +40,11 @@ def find_copies(data: Dataset) -> Copies:
     if not is_repeat.any():
         return Copies(firsts, 0)
     target_varies = rows.groupby("inputs")["y"].transform("nunique").to_numpy() > 1
-    is_copy = np.zeros(len(rows), bool)
-    if not _inputs_repeat_by_chance(X, rows["inputs"]):
-        is_copy |= ~target_varies  # equal inputs with different targets are different cases
+    is_copy = _has_continuous_value(X, rows["inputs"])
+    others = np.flatnonzero(~is_copy)
+    if is_repeat[others].any() and not _repeat_by_chance(X[others], rows["inputs"].iloc[others]):
+        is_copy[others] = True
+    is_copy &= ~target_varies  # equal inputs with different targets are different cases
     if data.task == "regression" and target_varies.mean() >= 0.5:
         is_copy |= rows["y"].isin(_targets_too_exact_to_repeat(rows[~is_repeat])).to_numpy()
     return Copies(np.where(is_copy, firsts, rows["position"]), int(is_repeat.sum()))
@@ -75,9 +77,8 @@ def _row_hashes(X: Matrix, shifts: np.ndarray | None = None) -> np.ndarray:
     With `shifts`, the rows are put in a random order, and each column is first moved down by so many places.
     """
     n_rows, n_columns = X.shape
-    rng = np.random.default_rng(0)
-    odd_factors = rng.bit_generator.random_raw(n_columns) | np.uint64(1)
-    places = rng.permutation(n_rows)
+    odd_factors = pd.util.hash_array(np.arange(1, n_columns + 1)) | np.uint64(1)
+    places = np.random.default_rng(0).permutation(n_rows)
     hashes = np.zeros(n_rows, np.uint64)
     step = max(1, _VALUES_AT_ONCE * n_rows // max(X.size, 1))  # a sparse matrix's size counts only what it stores
     for start in range(0, n_rows, step):
@@ -91,16 +92,25 @@ def _row_hashes(X: Matrix, shifts: np.ndarray | None = None) -> np.ndarray:
     return hashes
 
 
-def _inputs_repeat_by_chance(X: Matrix, hashes: pd.Series) -> bool:
-    """Whether no column is continuous, and at least half as many rows repeat when the columns are shuffled apart."""
-    is_repeat = hashes.duplicated().to_numpy()
-    distinct = sparse.coo_array(X[np.flatnonzero(~is_repeat)[:_MOST_SAMPLED_ROWS]], dtype=float)
+def _some_distinct_rows(X: Matrix, hashes: pd.Series) -> sparse.coo_array:
+    return sparse.coo_array(X[np.flatnonzero(~hashes.duplicated())[:_MOST_SAMPLED_ROWS]], dtype=float)
+
+
+def _has_continuous_value(X: Matrix, hashes: pd.Series) -> np.ndarray:
+    """Which rows have a number other than zero in a column of fractions that distinct rows hardly ever share."""
+    distinct = _some_distinct_rows(X, hashes)
     has_fraction = distinct.data % 1 > 0
-    n_values = pd.Series(distinct.data[has_fraction]).groupby(distinct.col[has_fraction]).nunique()
-    if (n_values >= max(_FEWEST_CONTINUOUS_VALUES, 0.9 * distinct.shape[0])).any():
-        return False
-    shifts = np.random.default_rng(0).integers(X.shape[0], size=X.shape[1])[_variables(distinct)]
-    return bool(2 * pd.Series(_row_hashes(X, shifts)).duplicated().sum() >= is_repeat.sum())
+    columns = pd.Series(distinct.data[has_fraction]).groupby(distinct.col[has_fraction])
+    n_values = columns.nunique()
+    is_continuous = (n_values >= _FEWEST_CONTINUOUS_VALUES) & (n_values >= 0.9 * columns.size())
+    return np.ravel((abs(X[:, n_values.index[is_continuous]]) > 0).sum(axis=1)) > 0
+
+
+def _repeat_by_chance(X: Matrix, hashes: pd.Series) -> bool:
+    """Whether at least half as many of these rows repeat when the columns are shuffled apart."""
+    variables = _variables(_some_distinct_rows(X, hashes))
+    shifts = np.take(np.random.default_rng(1).integers(X.shape[0], size=X.shape[1]), variables)
+    return bool(2 * pd.Series(_row_hashes(X, shifts)).duplicated().sum() >= hashes.duplicated().sum())
 
 
 def _variables(rows: sparse.coo_array) -> np.ndarray:
