@@ -107,19 +107,27 @@ def history(
 def diff(
     old: Path,
     new: Path,
-    slower: Annotated[
-        float, Option(metavar="RATIO", help="How many times more processor time counts as a regression.")
-    ] = 1.5,
+    metrics: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The scores to test, the main one first. By default, all.")
+    ] = None,
+    slower: Annotated[float, Option(metavar="RATIO", help="How many times more processor time fails.")] = 1.5,
+    larger: Annotated[float, Option(metavar="RATIO", help="How many times more memory fails.")] = 1.25,
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write a summary in Markdown here.")] = None,
 ) -> None:
-    """Show what got worse, got slower, failed or vanished between two results folders.
+    """Show what got worse, slower or larger, failed or vanished between two results folders.
 
     Exits with 1 on a regression.
 
-    Example: esl11bench diff results/before results/after
+    Example: esl11bench diff results/before results/after --markdown summary.md
     """
     from esl11bench.harness.console import plain_console, say
     from esl11bench.harness.report import api
 
-    changes = api.diff(old, new, slower=slower)
+    changes = api.diff(old, new, metrics=metrics, slower=slower, larger=larger)
+    if markdown:
+        try:
+            markdown.write_text(changes.to_markdown(), "utf-8")
+        except OSError as error:
+            raise InputError(f"--markdown: cannot write {markdown}: {error.strerror}") from None
     say(plain_console(), changes)
     raise Exit(1 if changes.is_regression else 0)

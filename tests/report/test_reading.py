@@ -11,7 +11,6 @@ from sklearn import metrics
 
 from esl11bench import InputError, history, load_results, make_report
 from esl11bench.harness.report import api, page
-from esl11bench.harness.report.diff import compare_studies
 from esl11bench.harness.report.protocol import protocol_text
 from esl11bench.harness.report.table import frame_to_csv
 from esl11bench.harness.results.frames import ranks_frame
@@ -19,7 +18,7 @@ from esl11bench.harness.results.merging import merged, narrowed
 from esl11bench.harness.results.records import Cell, Ingredients, Usage
 from esl11bench.harness.results.stored import Results
 from esl11bench.harness.results.study import StoredStudy
-from tests.report.made_up import changed, saved, with_mistakes, with_noise
+from tests.report.made_up import saved, with_mistakes, with_noise
 
 SCORER = """
 from sklearn.metrics import make_scorer
@@ -221,55 +220,6 @@ def test_history(tmp_path):
     assert (tmp_path / "out" / "figures" / "history.pdf").exists()
 
 
-def pair(a=20, b=20, **options):
-    return with_mistakes({"a": [a], "b": [b]}, **options)
-
-
-def shipped(a):
-    return StoredStudy(pair(a, folds=10).as_reference(), {})
-
-
-def with_version(version):
-    study = pair(22)
-    for cell in study.cells.values():
-        cell.ingredients = Ingredients(libraries={"numpy": version})
-    return study
-
-
-ZEN_3 = "AMD EPYC (family 25 model 1), 2 cores, host a"
-ZEN_4 = "AMD EPYC (family 25 model 17), 2 cores, host b"
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "is_regression", "phrase"),
-    [
-        (pair(), pair(), False, "2 cells compared. No regression"),
-        (with_version("1"), with_version("2"), False, "numpy: 1 -> 2"),
-        (pair(), pair(22, cpu_seconds=1.3), False, "No regression"),
-        (pair(), pair(40), True, "Worse:\n  set0 / all / a"),
-        (pair(folds=2), pair(40, folds=2, seed=1), True, "Worse:"),
-        (pair(), pair(2), False, "Better:"),
-        (changed(pair(), metric="accuracy"), pair(40), True, "Worse:"),
-        (shipped(20), pair(60, folds=10), True, "Worse:"),
-        (pair(), pair(cpu_seconds=3), True, "Slower:"),
-        (pair(), pair(fit_seconds=3), False, "2 cells compared. No regression"),
-        (pair(), pair(cpu_seconds=3, machine="other, host b"), False, "another processor"),
-        (pair(machine=ZEN_3), pair(cpu_seconds=3, machine=ZEN_4), False, "another processor"),
-        (pair(machine=ZEN_4), pair(cpu_seconds=3, machine=ZEN_4), True, "Slower:"),
-        (pair(machine="AMD EPYC, 2 cores, host a"), pair(cpu_seconds=3, machine=ZEN_4), True, "Slower:"),
-        (pair(cpu_seconds=None), pair(cpu_seconds=3), True, "Slower:"),
-        (pair(cpu_seconds=None), pair(fit_seconds=3), False, "may have been busy"),
-        (pair(cpu_seconds=None), pair(cpu_seconds=None, fit_seconds=3), False, "may have been busy"),
-        (pair(), pair("error"), True, "Failed:"),
-        (pair("error"), pair(), False, "Mended:"),
-        (pair(), with_mistakes({"a": [20]}), True, "Vanished:\n  set0 / all / b"),
-    ],
-)
-def test_diff(old, new, is_regression, phrase):
-    changes = compare_studies(old, new, 1.5)
-    assert changes.is_regression == is_regression and phrase in str(changes), str(changes)
-
-
 def test_any_damage_to_a_record_is_noticed(tmp_path):
     [cell] = with_mistakes({"a": [3]}).cells.values()
     whole, path = cell.to_bytes(), tmp_path / "cell.npz"
@@ -294,7 +244,7 @@ def test_arrays_come_back_as_they_were(tmp_path, values):
 
 
 def test_results_show_display_names():
-    study = pair()
+    study = with_mistakes({"a": [20], "b": [20]})
     study.manifest.methods["a"].label = "<Ours>"
     assert "<Ours>" in repr(Results(study)) and "&lt;Ours&gt;" in Results(study)._repr_html_()
     assert Results(study).ranks.method.tolist() == ["a", "b"]

@@ -3,7 +3,7 @@
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,15 +54,18 @@ def _read(paths: list[Path]) -> dict[str, StoredStudy]:
     return {Path(*own[-depth:]).as_posix(): StoredStudy.read(path) for own, path in zip(parts, paths, strict=True)}
 
 
+def _split(given: Names, whole_names: Collection[str] = ()) -> list[str]:
+    """Text is split at its commas, unless it is one of `whole_names`."""
+    names = []
+    for text in [given] if isinstance(given, str) else given:
+        names += [text] if text in whole_names else [part.strip() for part in text.split(",") if part.strip()]
+    return names
+
+
 def _chosen(kind: str, wanted: Names | None, labels: dict[str, str]) -> list[str]:
-    """Text is split at its commas, unless it is one name."""
     if wanted is None:
         return list(labels)
-    names = []
-    for given in [wanted] if isinstance(wanted, str) else wanted:
-        is_whole = given in labels or given in labels.values()
-        names += [given] if is_whole else [part.strip() for part in given.split(",") if part.strip()]
-    return merging.find_names(kind, names, labels)
+    return merging.find_names(kind, _split(wanted, [*labels, *labels.values()]), labels)
 
 
 def _import_scorer(address: str) -> scorers.Scorer:
@@ -104,6 +107,11 @@ def _ranked_by(study: StoredStudy, metric: str | scorers.Scorer) -> StoredStudy:
         raise
     except Exception as error:
         raise InputError(f"The metric {own.name} failed: {type(error).__name__}: {error}") from None
+
+
+def _stored_metric(study: StoredStudy, name: str) -> Metric:
+    """A metric that the study's cells can give without any code of the user's."""
+    return study.find_metric(name) if scorers.is_own_scorer(name) else _ranked_by(study, name).metric
 
 
 def _noting_left_out(study: StoredStudy, kind: str, labels: dict[str, str], kept: list[str]) -> StoredStudy:
@@ -309,21 +317,32 @@ def history(
     return history_of(folders, metric, methods, datasets, out).frame
 
 
-def diff(old: Folder, new: Folder, *, slower: float = 1.5) -> Changes:
-    """What got worse, got slower, failed or vanished between two results folders.
+def diff(
+    old: Folder, new: Folder, *, metrics: Names | None = None, slower: float = 1.5, larger: float = 1.25
+) -> Changes:
+    """What got worse, slower or larger, failed or vanished between two results folders.
 
     Parameters
     ----------
     old, new : path
-        Results folders. The old one gives the metric.
-    slower : float
-        How many times more processor time counts as a regression.
+        Results folders.
+    metrics : str or sequence of str, optional
+        The scores to test, the main one first. By default, the old folder's metric and then every other of ours.
+    slower, larger : float
+        How many times more processor time, and memory, counts as a regression.
 
     Returns
     -------
     Changes
-        It prints as the command's output, and has `is_regression`.
+        It prints as the command's output, and has `is_regression` and `to_markdown()`.
     """
-    if not slower > 1:
-        raise InputError(f"--slower must be above 1, not {slower}")
-    return compare_studies(StoredStudy.read(Path(old)), StoredStudy.read(Path(new)), slower)
+    for option, ratio in ("--slower", slower), ("--larger", larger):
+        if not ratio > 1:
+            raise InputError(f"{option} must be above 1, not {ratio}")
+    before, after = StoredStudy.read(Path(old)), StoredStudy.read(Path(new))
+    if metrics is None:
+        return compare_studies(before, after, slower, larger)
+    names = dict.fromkeys(map(as_metric_name, _split(metrics)))
+    if not names:
+        raise InputError("--metrics names no score")
+    return compare_studies(before, after, slower, larger, [_stored_metric(before, name) for name in names])
