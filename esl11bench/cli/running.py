@@ -1,17 +1,21 @@
 """The commands that fit models."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+import esl11bench
 from esl11bench.cli.reading import only_one, show_summary
 from esl11bench.errors import InputError
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from esl11bench.harness.results.stored import Results
+
+# These are read as lists, so that giving one twice is refused.
+_SINGLE_OPTIONS = {name: f"--{name}" for name in ("metric", "target", "time", "split", "weights", "sheet")}
+_SINGLE_OPTIONS["groups"] = "--group"
 
 Out = Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/NAME.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes. Default: one a core.")]
@@ -21,13 +25,16 @@ Features = Annotated[str | None, Option(metavar="A,B", help="Any of all, screene
 Estimators = Annotated[
     list[str] | None,
     Option(
+        "--estimator",
         metavar="MODULE:NAME",
         help="Your class, factory or instance, importable from here. Repeatable. LABEL=MODULE:NAME renames it.",
     ),
 ]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Stop a cell after this long.")]
 RetryFailed = Annotated[bool, Option("--retry-failed", help="Run the stored cells that failed again.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Set any key of a study file, such as tuning.folds=5. Repeatable."),
@@ -76,8 +83,19 @@ def _labels(assignments: list[str] | None) -> dict[str, str]:
     return labels
 
 
-def _finish(results: "Results", dry_run: bool, console: "Console") -> None:
-    if not dry_run:
+def _carry_out(function: Callable[..., "Results"], options: dict[str, Any]) -> None:
+    """Call `run_study` or `compare` with a command's options, which are named as its arguments are."""
+    from esl11bench.harness.console import plain_console
+    from esl11bench.harness.study.spec import parse_assignments
+
+    console = plain_console()
+    for name in _SINGLE_OPTIONS.keys() & options.keys():
+        options[name] = only_one(_SINGLE_OPTIONS[name], options[name])
+    options["labels"] = _labels(options["labels"])
+    options["settings"] = parse_assignments(options["settings"] or ())
+    options["out"] = options["out"] or True
+    results = function(**options, verbose=console)
+    if not options["dry_run"]:
         assert results.folder
         raise Exit(show_summary(results.study, results.folder, console))
 
@@ -89,7 +107,7 @@ def run(
     refit: Annotated[
         bool, Option("--refit", help="Fit a suite's built-in methods here, in place of their reference scores.")
     ] = False,
-    estimator: Estimators = None,
+    estimators: Estimators = None,
     inputs: Inputs = None,
     methods: Methods = None,
     features: Features = None,
@@ -104,8 +122,8 @@ def run(
     seed: Seed = None,
     timeout: Timeout = None,
     retry_failed: RetryFailed = False,
-    scheduler: Scheduler = None,
-    assignments: Assignments = None,
+    client: Scheduler = None,
+    settings: Assignments = None,
 ) -> None:
     """Run a study, skipping the cells that are already stored, and write its report.
 
@@ -114,47 +132,18 @@ def run(
       esl11bench run nips2003 --jobs 2
       esl11bench run tabular --half development --estimator mymodule:MyModel
     """
-    from esl11bench.harness.console import plain_console
-    from esl11bench.harness.studies import run_study
-    from esl11bench.harness.study.spec import parse_assignments
-
-    console = plain_console()
-    results = run_study(
-        study,
-        datasets=datasets,
-        half=half,
-        refit=refit,
-        estimators=estimator or (),
-        inputs=inputs,
-        methods=methods,
-        features=features,
-        metric=only_one("--metric", metric),
-        split_copies=split_copies,
-        train_sizes=train_sizes,
-        labels=_labels(labels),
-        seed=seed,
-        settings=parse_assignments(assignments or ()),
-        data_dir=data_dir,
-        out=out or True,
-        dry_run=dry_run,
-        jobs=jobs,
-        timeout=timeout,
-        retry_failed=retry_failed,
-        client=scheduler,
-        verbose=console,
-    )
-    _finish(results, dry_run, console)
+    _carry_out(esl11bench.run_study, dict(locals()))
 
 
 def compare(
-    files: Annotated[
+    data: Annotated[
         list[Path],
         Argument(metavar="FILE...", help="CSV, TSV, text, ARFF, LIBSVM, xlsx or Parquet, compressed or not."),
     ],
     target: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A name, or a number from 1. Default: the last.")
     ] = None,
-    estimator: Estimators = None,
+    estimators: Estimators = None,
     inputs: Inputs = None,
     methods: Methods = None,
     features: Features = None,
@@ -173,8 +162,9 @@ def compare(
     time: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Train only on rows that are earlier than the test rows.")
     ] = None,
-    group: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Keep rows that share this value on one side of every split.")
+    groups: Annotated[
+        list[str] | None,
+        Option("--group", metavar="COLUMN", help="Keep rows that share this value on one side of every split."),
     ] = None,
     weights: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Each row's weight, in fitting and in scores.")
@@ -218,8 +208,8 @@ def compare(
     seed: Seed = None,
     timeout: Timeout = None,
     retry_failed: RetryFailed = False,
-    scheduler: Scheduler = None,
-    assignments: Assignments = None,
+    client: Scheduler = None,
+    settings: Assignments = None,
 ) -> None:
     """Rank your estimators and the built-in methods on your own files.
 
@@ -229,50 +219,4 @@ def compare(
       esl11bench compare visits.xlsx --group patient --metric auc --repeats 3
       esl11bench compare sales.csv --time day --weights volume --metric r2
     """
-    from esl11bench.harness import comparing
-    from esl11bench.harness.console import plain_console
-    from esl11bench.harness.study.spec import parse_assignments
-
-    console = plain_console()
-    results = comparing.compare(
-        files,
-        target=only_one("--target", target),
-        groups=only_one("--group", group),
-        time=only_one("--time", time),
-        split=only_one("--split", split),
-        weights=only_one("--weights", weights),
-        task=task,
-        drop=drop or (),
-        keep=keep or (),
-        categorical=categorical or (),
-        numeric=numeric or (),
-        missing=missing or (),
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        header=header,
-        sheet=only_one("--sheet", sheet),
-        day_first=day_first,
-        estimators=estimator or (),
-        inputs=inputs,
-        methods=methods,
-        features="all" if features is None else features,
-        labels=_labels(labels),
-        metric=only_one("--metric", metric),
-        folds=folds,
-        repeats=repeats,
-        holdout=holdout,
-        test=test or (),
-        split_copies=split_copies,
-        train_sizes=train_sizes,
-        seed=seed or 0,
-        settings=parse_assignments(assignments or ()),
-        out=out or True,
-        dry_run=dry_run,
-        jobs=jobs,
-        timeout=timeout,
-        retry_failed=retry_failed,
-        client=scheduler,
-        verbose=console,
-    )
-    _finish(results, dry_run, console)
+    _carry_out(esl11bench.compare, dict(locals()))

@@ -10,40 +10,43 @@ from rich.console import Console
 
 from esl11bench.errors import InputError
 from esl11bench.harness.arguments import (
+    Arguments,
     Names,
     PathLike,
     Search,
     Sizes,
     amended_methods,
-    console_for,
-    given_estimators,
-    given_metric,
-    listed,
-    listed_sizes,
+    naming_the_option,
     one_or_many,
-    results_folder,
-    search_tables,
-    splitting_keys,
-    with_settings,
-    without_none,
+    option_name,
+    settings_layer,
+    study_layers,
 )
-from esl11bench.harness.execution.running import RunOptions
 from esl11bench.harness.results.stored import Results
 from esl11bench.harness.running import Request, carry_out
 from esl11bench.harness.study.sources import short_name
-from esl11bench.harness.study.spec import Column, Reading, checked, validated
+from esl11bench.harness.study.spec import Column, Layer, Reading, Study, checked
 from esl11bench.harness.tables import GivenTables, name_tables
 
 if TYPE_CHECKING:
     from distributed import Client
 
-_ORIGIN = "In the options"
 
-
-def _columns(columns: Column | Sequence[Column]) -> list[Column]:
-    if isinstance(columns, str):
-        return list(columns.split(","))
-    return one_or_many(columns)
+def _given_tables(arguments: Arguments) -> GivenTables:
+    """The data, with the arguments that say how to read it."""
+    layers, arrays = [], {}
+    for key in Reading.model_fields:
+        value = arguments["groups" if key == "group" else key]
+        if key in ("drop", "keep", "categorical", "numeric"):
+            value = value.split(",") if isinstance(value, str) else one_or_many(value)
+        elif key == "missing":
+            value = [str(spelling) for spelling in one_or_many(value)]  # such as -999
+        if key in ("group", "time", "split", "weights") and not isinstance(value, str | int | None):
+            arrays[key] = value
+        elif value is not None:
+            layers.append(Layer(option_name(key), {key: value}))
+    items = name_tables(arguments["data"], arguments["y"])
+    return GivenTables(items, checked(Reading, *layers), arrays, one_or_many(arguments["test"]))
 
 
 def _study_name(items: Mapping[str, object]) -> str:
@@ -168,62 +171,16 @@ def compare(
     >>> results.ranks["method"].tolist()
     ['GaussianNB', 'DummyClassifier']
     """
-    options = RunOptions(jobs, timeout, retry_failed, client)
-    tests: list[PathLike] = one_or_many(test)
-    splitters = without_none(folds=folds, holdout=holdout, test=tests or None, split=split, cv=cv)
-    if len(splitters) > 1:
-        first, second, *_ = splitters
-        raise InputError(f"Choose `{first}` or `{second}`, not both: each says how to split the rows")
-
-    for_rows = {"group": groups, "time": time, "split": split, "weights": weights}
-    columns = {key: value for key, value in for_rows.items() if isinstance(value, str | int)}
-    arrays = {key: value for key, value in for_rows.items() if key not in columns and value is not None}
-    spellings: list[object] = one_or_many(missing)  # such as -999
-    reading = without_none(
-        target=target,
-        task=task,
-        drop=_columns(drop),
-        keep=_columns(keep),
-        categorical=_columns(categorical),
-        numeric=_columns(numeric),
-        missing=[str(spelling) for spelling in spellings],
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        header=header,
-        sheet=sheet,
-        day_first=day_first,
-    )
-    tables = GivenTables(name_tables(data, y), checked(Reading, {**reading, **columns}, _ORIGIN), arrays, tests)
-
-    metric_name, scorer = given_metric(metric)
-    protocol = without_none(
-        repeats=repeats, holdout=holdout, split_copies=split_copies, train_sizes=listed_sizes(train_sizes)
-    )
-    fields = without_none(
-        name=_study_name(tables.items),
-        methods=listed(methods),
-        features=listed(features),
-        inputs=inputs,
-        labels=labels,
-        metric=metric_name,
-        seed=seed,
-        protocol=protocol | (splitting_keys(cv) if folds is None else {"kind": "folds", "folds": folds}),
-        method=search_tables(search),
-    )
-    study = validated(with_settings(fields, settings), _ORIGIN)
+    arguments = dict(locals())
+    splitters = {"folds": folds, "holdout": holdout, "test": test or None, "split": split, "cv": cv}
+    given = [name for name, value in splitters.items() if value is not None]
+    if len(given) > 1:
+        raise InputError(f"Choose `{given[0]}` or `{given[1]}`, not both: each says how to split the rows")
+    tables = _given_tables(arguments)
+    layers = [*study_layers(arguments), settings_layer(settings)]  # last, since other arguments have defaults
+    study = checked(Study, Layer("The data's name", {"name": _study_name(tables.items)}), *layers)
     if study.suite:
         raise InputError("`suite` applies to a study of a suite's data sets, not to your own")
-    return carry_out(
-        Request(
-            study=study,
-            tables=None if study.datasets else tables,
-            estimators=given_estimators(estimators),
-            amended=amended_methods(search, settings),
-            scorer=scorer,
-            out=results_folder(out, study.name),
-            options=options,
-            console=console_for(verbose),
-            dry_run=dry_run,
-        )
-    )
+    request = Request(study=study, tables=None if study.datasets else tables, amended=amended_methods(layers))
+    with naming_the_option(arguments):
+        return carry_out(request, arguments)

@@ -10,7 +10,8 @@ from pathlib import Path
 from rich.console import Console
 
 from esl11bench.errors import unknown
-from esl11bench.harness.console import say
+from esl11bench.harness.arguments import Arguments, given_estimators, pickled_scorer, results_folder
+from esl11bench.harness.console import plain_console, say
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.execution.running import Runner, RunOptions
 from esl11bench.harness.execution.stock import Stock
@@ -37,79 +38,84 @@ _MOST_LISTED_METHODS = 40
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """All that a call of `compare` or `run_study` asks for."""
+    """A study, and where its data and estimators come from."""
 
     study: Study
     tables: GivenTables | None = None  # in place of the study's data sets
-    estimators: Sequence[GivenEstimator]
     amended: Sequence[str]  # the methods to which the call itself gave a search space or other settings
-    scorer: PickledScorer | None
-    out: Path | None
-    options: RunOptions
-    console: Console
-    dry_run: bool
     refit: bool = False
     folder: Path = Path()  # from which the study's paths and estimators are found
     data_dir: Path | None = None
 
 
-def carry_out(request: Request) -> Results:
-    """Everything is checked before anything is written."""
-    study, console = request.study, request.console
-    if request.out:
-        check_folder(request.out)
+def carry_out(request: Request, arguments: Arguments) -> Results:
+    """Run a study with the arguments that `compare` and `run_study` share. Nothing is written until all is checked."""
+    study, verbose = request.study, arguments["verbose"]
+    console = verbose if isinstance(verbose, Console) else plain_console(stderr=True, quiet=not verbose)
+    options = RunOptions(arguments["jobs"], arguments["timeout"], arguments["retry_failed"], arguments["client"])
+    out = results_folder(arguments["out"], study.name)
+    if out:
+        check_folder(out)
     if study.metric and not is_own_scorer(study.metric):
         find_metric(study.metric)  # a slip is found before the data are read
-    runner = Runner(request.options, console, threads=study.threads, folders=[Path(), request.folder])
+    runner = Runner(options, console, threads=study.threads, folders=[Path(), request.folder])
     with runner, tempfile.TemporaryDirectory() as scratch:
-        plan = _plan(request, runner)
-        folder = request.out or Path(scratch)
+        plan = _plan(
+            request, given_estimators(arguments["estimators"]), pickled_scorer(arguments["metric"]), runner, console
+        )
+        folder = out or Path(scratch)
         stock = runner.take_stock(plan, folder)
         _check_due_methods(stock, plan.manifest.task, runner)
-        if request.dry_run:
+        if arguments["dry_run"]:
             stock.announce(console)
             _list_cells(plan, stock, console)
-            return Results(StoredStudy(plan.manifest, {**stock.stored, **plan.dataset_records}), request.out)
+            return Results(StoredStudy(plan.manifest, {**stock.stored, **plan.dataset_records}), out)
         with open_store(folder) as store:
             stored = StoredStudy(plan.manifest, runner.run(plan, stock, store))
-            if request.out:
+            if out:
                 refresh_report(stored, store, console)
-    return Results(stored, request.out)
+    return Results(stored, out)
 
 
-def _plan(request: Request, runner: Runner) -> Plan:
+def _plan(
+    request: Request,
+    estimators: Sequence[GivenEstimator],
+    scorer: PickledScorer | None,
+    runner: Runner,
+    console: Console,
+) -> Plan:
     """The cells to fit here, with the reference scores of a suite in the manifest beside them."""
     study = request.study
-    division = divide(study, request.estimators) if study.suite and not request.refit else None
+    division = divide(study, estimators) if study.suite and not request.refit else None
     for note in division.notes if division else ():
-        say(request.console, note)
+        say(console, note)
     if division and division.reference:
-        datasets = _load(request, division.to_load)
+        datasets = _load(request, division.to_load, console)
         task = common_task(datasets, division.task)
         methods = division.methods
         shipped = {cell.identity for cell in division.reference.cells}
     else:
-        datasets = _load(request, study.datasets)
+        datasets = _load(request, study.datasets, console)
         task = common_task(datasets)
-        methods = choose_methods(study, request.estimators, task)
+        methods = choose_methods(study, estimators, task)
         shipped = set()
-    _check_amended(request, [method.family for method in methods])
-    plan = make_plan(study, datasets, methods, request.scorer, partial(_run_splitter, runner), task, shipped)
+    _check_amended(request, [method.family for method in methods], console)
+    plan = make_plan(study, datasets, methods, scorer, partial(_run_splitter, runner), task, shipped)
     for line in plan.account:
-        say(request.console, line)
+        say(console, line)
     _name_weights(request, plan)
     if is_own_scorer(plan.manifest.metric):
-        _check_own_scorer(plan, request.scorer, runner)
+        _check_own_scorer(plan, scorer, runner)
     if division:
         join(plan.manifest, division)
     add_labels(plan.manifest, study)
     return plan
 
 
-def _load(request: Request, sources: Sequence[Source]) -> list[Dataset]:
+def _load(request: Request, sources: Sequence[Source], console: Console) -> list[Dataset]:
     if request.tables:
-        return request.tables.load(request.console)
-    return load_sources(sources, request.folder, request.data_dir, request.study.seed, request.console)
+        return request.tables.load(console)
+    return load_sources(sources, request.folder, request.data_dir, request.study.seed, console)
 
 
 def _name_weights(request: Request, plan: Plan) -> None:
@@ -124,7 +130,7 @@ def _name_weights(request: Request, plan: Plan) -> None:
             info.weights = column
 
 
-def _check_amended(request: Request, families: list[str]) -> None:
+def _check_amended(request: Request, families: list[str], console: Console) -> None:
     """After a slip in a name, a method would run without its settings."""
     for name in request.amended:
         if name in families:
@@ -132,7 +138,7 @@ def _check_amended(request: Request, families: list[str]) -> None:
         spec = request.study.method[name]
         if name not in builtin_specs() and not (spec.estimator or spec.like):
             raise unknown("method to give settings to, named", name, families)
-        say(request.console, f"{name} is given settings, but is not among the methods that are run.")
+        say(console, f"{name} is given settings, but is not among the methods that are run.")
 
 
 def _run_splitter(runner: Runner, data: Dataset, cv: object, seed: int) -> list[Split]:
@@ -140,7 +146,7 @@ def _run_splitter(runner: Runner, data: Dataset, cv: object, seed: int) -> list[
     named = [cv] if isinstance(cv, str) else list(addresses(cv))
     if all(address.startswith("sklearn.") for address in named):
         return splitter_splits(data, cv, seed)
-    return runner.call("The splitter", named, splitter_splits, data, cv, seed)
+    return runner.call("The splitter in protocol.cv", named, splitter_splits, data, cv, seed)
 
 
 def _check_own_scorer(plan: Plan, scorer: PickledScorer | None, runner: Runner) -> None:

@@ -14,44 +14,38 @@ from esl11bench.harness.arguments import (
     Search,
     Sizes,
     amended_methods,
-    console_for,
-    given_estimators,
-    given_metric,
     listed,
-    listed_sizes,
-    results_folder,
-    search_tables,
-    splitting_keys,
-    with_settings,
-    without_none,
+    naming_the_option,
+    option_name,
+    settings_layer,
+    study_layers,
 )
 from esl11bench.harness.data.suites import in_half
-from esl11bench.harness.execution.running import RunOptions
 from esl11bench.harness.results.stored import Results
 from esl11bench.harness.running import Request, carry_out
 from esl11bench.harness.study.sources import source_names
-from esl11bench.harness.study.spec import Source, Study, StudyFile, merged, open_study, validated
+from esl11bench.harness.study.spec import Layer, Source, Study, checked, open_study
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
-def _opened(study: PathLike | Mapping[str, object]) -> StudyFile:
+def _opened(study: PathLike | Mapping[str, object]) -> tuple[Layer, Path]:
     if isinstance(study, Mapping):
-        return StudyFile(dict(study), "In the study", Path())
+        return Layer("In the study", dict(study)), Path()
     if not isinstance(study, str | os.PathLike):
         raise InputError(f"A study is a preset's name, a path or a dict, not a {type(study).__name__}")
     return open_study(os.fspath(study))
 
 
-def _cut_down(study: Study, names: list[str] | None, half: str | None) -> Study:
+def _cut_down(study: Study, names: Names | None, half: str | None) -> Study:
     """To the named data sets, which are the study's own or the catalogue's, and to one half of a suite."""
     if names is None and half is None:
         return study
     listed_names = source_names(study.datasets)
     own = dict(zip(listed_names, study.datasets, strict=True))
     spellings = {name.casefold(): name for name in own}
-    chosen = listed_names if names is None else [spellings.get(name.casefold(), name) for name in names]
+    chosen = listed_names if names is None else [spellings.get(name.casefold(), name) for name in listed(names)]
     if half is not None:
         chosen = in_half(chosen, half)
     # Each keeps the name that it has in the whole study, so that its cells keep their keys.
@@ -125,39 +119,22 @@ def run_study(
     >>> results.scores[["method", "n_train", "n_test"]].to_numpy().tolist()
     [['GaussianNB', 400, 600]]
     """
-    options = RunOptions(jobs, timeout, retry_failed, client)
-    fields, origin, folder = _opened(study)
-    fields = with_settings(fields, settings)
-    validated(fields, origin)  # so that a fault of the study's is not blamed on the options
-    metric_name, scorer = given_metric(metric)
-    protocol = without_none(split_copies=split_copies, train_sizes=listed_sizes(train_sizes))
-    if cv is not None:
-        protocol |= {"kind": "auto", "repeats": 1, "holdout": None, "splits": None, "cv": None} | splitting_keys(cv)
-    changes = without_none(
-        methods=listed(methods),
-        features=listed(features),
-        inputs=inputs,
-        labels=labels,
-        metric=metric_name,
-        seed=seed,
-        protocol=protocol,
-        method=search_tables(search),
-    )
-    spec = _cut_down(validated(merged(fields, merged(keys, changes)), "In the options"), listed(datasets), half)
+    arguments = dict(locals())
+    own_keys, folder = _opened(study)
+    layers = [settings_layer(settings), *(Layer(f"In the argument `{key}`", {key: keys[key]}) for key in keys)]
+    if cv is not None:  # it replaces the study's own way to split
+        unset = {"kind": "auto", "repeats": 1, "holdout": None, "splits": None, "cv": None}
+        layers.append(Layer(option_name("cv"), {"protocol": unset}))
+    layers += study_layers(arguments)
+    spec = checked(Study, own_keys, *layers)
     if refit and not spec.suite:
         raise InputError(f"--refit applies to the suites, which have reference scores. {spec.name} is always fitted.")
-    return carry_out(
-        Request(
-            study=spec,
-            estimators=given_estimators(estimators),
-            amended=amended_methods(search, settings),
-            scorer=scorer,
-            out=results_folder(out, spec.name),
-            options=options,
-            console=console_for(verbose),
-            dry_run=dry_run,
+    with naming_the_option(arguments):
+        request = Request(
+            study=_cut_down(spec, datasets, half),
+            amended=amended_methods(layers),
             refit=refit,
             folder=folder,
             data_dir=None if data_dir is None else Path(data_dir),
         )
-    )
+        return carry_out(request, arguments)

@@ -13,8 +13,9 @@ from esl11bench.harness.report.exhibits.published import PublishedErrors
 from esl11bench.harness.results.manifest import Published
 from esl11bench.harness.study.building import build, parameters
 from esl11bench.harness.study.methods import choose_methods
-from esl11bench.harness.study.spec import read_study, validated
+from esl11bench.harness.study.spec import read_study
 from tests.report.made_up import changed, with_mistakes
+from tests.study.studies import study_of
 
 STUDY, _ = read_study("mnist-full")
 SMALL, LABELS = (part[:50] for part in load_digits(return_X_y=True))
@@ -60,7 +61,7 @@ def test_a_plain_run_has_every_row_but_the_costly():
 def test_the_built_in_methods_read_digits_of_another_size(name):
     X, y = load_digits(return_X_y=True)
     X = np.kron(X[:230].reshape(-1, 8, 8), np.ones((2, 2))).reshape(-1, 256) / 8 - 1  # as in `zip`
-    [method] = choose_methods(validated({"methods": [name]}, ""), [], "classification")
+    [method] = choose_methods(study_of({"methods": [name]}), [], "classification")
     assert build(method, {}, seed=0).fit(X[:200], y[:200]).score(X[200:], y[200:230]) >= 0.9
 
 

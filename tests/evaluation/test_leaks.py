@@ -17,9 +17,10 @@ from esl11bench.harness.evaluation.cell import perform
 from esl11bench.harness.study import plan
 from esl11bench.harness.study.building import locate
 from esl11bench.harness.study.methods import choose_methods
-from esl11bench.harness.study.spec import builtin_specs, validated
+from esl11bench.harness.study.spec import builtin_specs
 from tests.evaluation import inline
 from tests.evaluation.inline import compare
+from tests.study.studies import study_of
 
 N_ROWS = 90
 RNG = np.random.default_rng(0)
@@ -125,7 +126,7 @@ def test_every_fit_keeps_to_its_training_rows(name, inputs):
 def test_no_fit_changes_when_only_later_rows_do(inputs):
     """Nor, therefore, does a median or a list of levels."""
     tables = {"Spy": {"search": {"setting": [0, 1]}}}
-    study = validated({"methods": [], "inputs": inputs, "protocol": {"folds": 2}, "method": tables}, "")
+    study = study_of({"methods": [], "inputs": inputs, "protocol": {"folds": 2}, "method": tables})
     methods = choose_methods(study, [("Spy", Spy())], "classification")
 
     def fits(data):

@@ -9,9 +9,10 @@ from esl11bench.harness.reference import dividing, shipped
 from esl11bench.harness.reference.shipped import About, Provenance, Shipped
 from esl11bench.harness.results.manifest import DatasetInfo
 from esl11bench.harness.results.records import Cell, Identity, Ingredients, SamplerDiagnostics
-from esl11bench.harness.study.spec import merged, validated
+from esl11bench.harness.study.spec import merged
 from tests.evaluation import inline
 from tests.project import small_table
+from tests.study.studies import study_of
 
 PRESET = dividing.read_preset("tabular")
 SETS = ["ilpd", "car"]
@@ -67,7 +68,7 @@ def reference(tmp_path, monkeypatch):
 
 def divided(**changes):
     fields = merged(PRESET.model_dump(exclude_unset=True), {"datasets": SETS} | changes)
-    division = dividing.divide(validated(fields, "test"))
+    division = dividing.divide(study_of(fields))
     shipped_cells = division.reference.cells if division.reference else []
     served = list(dict.fromkeys(cell.identity.method for cell in shipped_cells))
     return served, [method.name for method in division.methods if method.name not in served], " ".join(division.notes)

@@ -106,9 +106,7 @@ def test_any_key_of_a_study_file_is_an_option():
 
 @pytest.mark.parametrize(("command", "function"), [("compare", esl11bench.compare), ("run", esl11bench.run_study)])
 def test_python_can_do_all_that_the_commands_can(command, function):
-    renamed = {"files": "data", "group": "groups", "estimator": "estimators", "scheduler": "client"}
-    renamed["assignments"] = "settings"
-    options = {renamed.get(item.name, item.name) for item in typer.main.get_command(app).commands[command].params}
+    options = {item.name for item in typer.main.get_command(app).commands[command].params}
     assert options <= set(inspect.signature(function).parameters)
 
 

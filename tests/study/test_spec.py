@@ -4,7 +4,8 @@ from esl11bench import InputError
 from esl11bench.harness.study.building import build
 from esl11bench.harness.study.checking import check_method
 from esl11bench.harness.study.methods import check_library, choose_methods
-from esl11bench.harness.study.spec import PRESETS, builtin_specs, read_study, validated
+from esl11bench.harness.study.spec import PRESETS, builtin_specs, open_study, parse_assignments, read_study
+from tests.study.studies import study_of
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -65,9 +66,10 @@ def test_a_fault_names_its_key(tmp_path, text, message):
 
 
 def test_a_table_amends_a_built_in_method_and_set_amends_the_table():
-    study, _ = read_study("mnist-full", ["method.committee.params.n_starts=5", "methods=['Committee']"])
+    assigned = parse_assignments(["method.committee.params.n_starts=5", "methods=['Committee']"])
+    study = study_of(open_study("mnist-full")[0].fields, assigned)
     assert build(choose_methods(study, [], "classification")[0], {}).n_starts == 5
-    study = validated({"methods": ["boosted-trees"], "method": {"boosted-trees": {"params": {"max_depth": 3}}}}, "")
+    study = study_of({"methods": ["boosted-trees"], "method": {"boosted-trees": {"params": {"max_depth": 3}}}})
     [method] = choose_methods(study, [], "classification")
     assert list(method.spec.search) == ["learning_rate"] and method.spec.params["subsample"] == 0.8
 
@@ -79,7 +81,7 @@ def test_a_frame_goes_to_the_users_methods_alone():
         "numbers": {"like": "own", "inputs": "matrix"},
         "forest": {"like": "random-forest"},
     }
-    study = validated({"inputs": "frame", "methods": ["random-forest", *tables], "method": tables}, "")
+    study = study_of({"inputs": "frame", "methods": ["random-forest", *tables], "method": tables})
     methods = choose_methods(study, [("given", "a:c")], "classification")
     assert [method.name for method in methods if method.spec.inputs == "frame"] == ["own", "copy", "given"]
 
@@ -87,11 +89,11 @@ def test_a_frame_goes_to_the_users_methods_alone():
 def test_transformers_ahead_of_a_built_in_method_get_the_studys_form_of_inputs():
     tables = {"bayesian-net": {"before": [{"make": "sklearn.preprocessing:StandardScaler"}]}}
     for inputs, expected in ("matrix", None), ("frame", "frame"):
-        study = validated({"inputs": inputs, "methods": ["bayesian-net"], "method": tables}, "")
+        study = study_of({"inputs": inputs, "methods": ["bayesian-net"], "method": tables})
         assert choose_methods(study, [], "classification")[0].spec.inputs == expected
 
 
 def test_an_estimator_may_have_a_built_in_methods_name_and_its_own_search():
-    study = validated({"method": {"logistic": {"search": {"C": [1, 2]}}}}, "")
+    study = study_of({"method": {"logistic": {"search": {"C": [1, 2]}}}})
     *defaults, own = choose_methods(study, [("logistic", "a:b")], "classification")
     assert len(defaults) == 5 and own.spec.estimator == "a:b" and own.spec.search == {"C": [1, 2]}

@@ -145,7 +145,7 @@ def _score(task: Task, data: Dataset) -> Cell:
     watch = EpochWatch(test)
     model, settings, tuning, fitting = tune_and_fit(task, data, train, watch if "epochs" in task.keep else None)
 
-    X_test = test.X.copy()  # predicting may scribble on it
+    X_test = test.X.copy()  # predicting may change it
     predicting = Stopwatch()
     with predicting:
         predictions = model.predict(test.X, test.y)

@@ -11,44 +11,40 @@ from esl11bench.harness.evaluation.encoding import Inputs
 from esl11bench.harness.stats.metrics import COVERAGE, Predictions
 from esl11bench.harness.stats.predictive import QUANTILE_LEVELS, quantile_crps, with_gaussian
 
+# For a target that the model rules out, such as one below its floor. That is a poor score, and not a missing one.
+_LEAST_LOG_DENSITY = np.log(np.finfo(float).tiny)
+
 
 def with_distribution(estimator: BaseEstimator, X: Inputs, predictions: Predictions) -> Predictions:
     """Add what the estimator can say. A faulty distribution costs its own scores alone, with a warning."""
-    final = _final_estimator(estimator)
+    final, steps = _final_estimator(estimator)
     try:
         gives_std = "return_std" in inspect.signature(final.predict).parameters
         has_own = any(hasattr(final, name) for name in ("predict_quantiles", "log_predictive_density"))
-        if has_own or (hasattr(final, "predict_interval") and not gives_std):
-            return _with_own_distribution(final, _final_inputs(estimator, X), predictions)
-        if gives_std:
-            _, raw = final.predict(_final_inputs(estimator, X), return_std=True)
-            std = _by_row(raw, predictions.truth, "The standard deviation")
-            if (std < 0).any():
-                raise ValueError("A standard deviation is negative")
-            return with_gaussian(predictions, std)
+        if not (has_own or gives_std or hasattr(final, "predict_interval")):
+            return predictions
+        for step in steps:
+            X = step.transform(X)
+        if has_own or not gives_std:
+            return _with_own_distribution(final, X, predictions)
+        std = _by_row(final.predict(X, return_std=True)[1], predictions.truth, "The standard deviation")
+        if (std < 0).any():
+            raise ValueError("A standard deviation is negative")
+        return with_gaussian(predictions, std)
     except Exception as error:
         warnings.warn(f"The predictive distribution was not scored: {error!r}", stacklevel=1)
     return predictions
 
 
-def _final_estimator(estimator: BaseEstimator) -> BaseEstimator:
+def _final_estimator(estimator: BaseEstimator) -> tuple[BaseEstimator, list[BaseEstimator]]:
+    """The estimator inside any pipelines and searches, and the transformers that its inputs pass through."""
     if isinstance(estimator, Pipeline):
-        return _final_estimator(estimator[-1])
+        final, later = _final_estimator(estimator[-1])
+        # "passthrough" and resamplers have no `transform`.
+        return final, [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")] + later
     if hasattr(estimator, "best_estimator_"):
         return _final_estimator(estimator.best_estimator_)
-    return estimator
-
-
-def _final_inputs(estimator: BaseEstimator, X: Inputs) -> Inputs:
-    """X as it reaches the final estimator."""
-    if isinstance(estimator, Pipeline):
-        for _, step in estimator.steps[:-1]:
-            if hasattr(step, "transform"):  # not "passthrough", nor a resampler
-                X = step.transform(X)
-        return _final_inputs(estimator[-1], X)
-    if hasattr(estimator, "best_estimator_"):
-        return _final_inputs(estimator.best_estimator_, X)
-    return X
+    return estimator, []
 
 
 def _by_row(raw: object, truth: np.ndarray, what: str) -> np.ndarray:
@@ -78,6 +74,7 @@ def _with_own_distribution(estimator: BaseEstimator, X: Inputs, predictions: Pre
         )
     # Last, because this call shows the estimator the test targets.
     if hasattr(estimator, "log_predictive_density"):
-        log_density = estimator.log_predictive_density(X, truth.copy())
+        log_density = np.asarray(estimator.log_predictive_density(X, truth.copy()), float)
+        log_density = np.where(np.isneginf(log_density), _LEAST_LOG_DENSITY, log_density)
         predictions = predictions._replace(log_density=_by_row(log_density, truth, "The log density"))
     return predictions

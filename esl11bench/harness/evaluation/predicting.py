@@ -67,7 +67,7 @@ class Model:
         return options
 
     def balancing_rows(self, rows: Rows) -> Rows | None:
-        """Before the fit, which may scribble on them: a copy of the training rows, if `balance` will need one."""
+        """Before the fit, which may change them: a copy of the training rows, if `balance` will need one."""
         if not self.n_classes:
             return None
         may_hide_it = not self.is_builtin and balancing.is_imbalanced(np.unique(rows.y, return_counts=True)[1])
@@ -75,13 +75,13 @@ class Model:
             return take(rows, np.arange(len(rows.y)))
         return None
 
-    def balance(self, rows: Rows | None, make_twin: "Callable[[], Model]") -> None:
+    def balance(self, rows: Rows | None, make_unfitted: "Callable[[], Model]") -> None:
         """After the fit: learn from the training rows how far the estimator corrects for class shares by itself."""
         if rows is None or not self.has_probabilities:
             return
         correction = self._correction_made(rows)
         is_explained = balancing.declares_reweighting(self.estimator) and not balancing.cross_validates(self.estimator)
-        if correction and not is_explained and not _corrects_on_new_rows(make_twin(), rows):
+        if correction and not is_explained and not _corrects_on_new_rows(make_unfitted(), rows):
             return
         self._shares[self._shares > 0] **= 1 - correction
 
@@ -171,15 +171,15 @@ class Model:
         return self._present[codes.astype(int)]
 
 
-def _corrects_on_new_rows(twin: Model, rows: Rows) -> bool:
+def _corrects_on_new_rows(model: Model, rows: Rows) -> bool:
     """A model that memorises its training rows only seems to favour the small classes there."""
     splits = inner_splits(rows, True, Tuning(), seed=0)
     if not splits:
         return False
     train, held_out = divide(rows, splits[0])
     try:
-        twin.fit(train)
-        return twin._correction_made(held_out) > 0
+        model.fit(train)
+        return model._correction_made(held_out) > 0
     except Exception as error:  # it may need more rows of some class
         warnings.warn(f"The model is taken not to correct for class shares, as a trial failed: {error!r}", stacklevel=1)
         return False

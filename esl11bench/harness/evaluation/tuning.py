@@ -20,7 +20,7 @@ _CHECKPOINTS = 10
 class Loss(NamedTuple):
     """Sorts the best first."""
 
-    is_stand_in: bool  # the study's metric was undefined, so this is the error rate or the squared error
+    is_undefined: bool  # the study's metric was undefined, so this is the error rate or the squared error
     value: float
     brier: float  # counts of mistakes often tie, so this decides between equals
 

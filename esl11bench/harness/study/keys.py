@@ -17,6 +17,7 @@ from scipy import sparse
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.results.records import Ingredients
 from esl11bench.harness.results.store import digest
+from esl11bench.harness.stats.scorers import is_own_scorer
 from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.splits import Split
 from esl11bench.harness.study.task import Task
@@ -124,36 +125,29 @@ class Job:
         return f"{folder}/{digest(identity)}-{digest(self.ingredients.model_dump(exclude_defaults=True))}.npz"
 
 
-class Keys:
-    """Makes the jobs of one study, working out each method's share of the key once."""
+def method_digest(method: Method) -> str:
+    """Of a method's settings, and of the object that it carries, if any."""
+    settings = method.spec.model_dump(exclude=_IDLE_SETTINGS, exclude_defaults=True)
+    carried = pickle_digest(method.pickled) if method.pickled else ""
+    return digest([settings, list(method.spec.search), carried])
 
-    def __init__(self) -> None:
-        self._methods: dict[int, tuple[Method, str]] = {}  # by id, which stays unique while the method is held
 
-    def job(self, task: Task, data: str, split: str, needs: Job | None) -> Job:
-        """`data` and `split` are their digests."""
-        settings = {field.name: getattr(task, field.name) for field in fields(task) if field.name not in _KEYED_APART}
-        settings["method"] = self._method_digest(task.method)
-        if task.sees_test_rows:  # only then, so that other cells keep their keys
-            settings["sees_test_rows"] = True
-        if task.identity.method:
-            settings["keep"] = task.keep
-            if ":" in task.metric:  # the user's own scorer is applied in the cell
-                settings["metric"] = task.metric
-        is_tuned = task.method.spec.search or task.method.spec.staged
-        ingredients = Ingredients(
-            data=data,
-            split=split,
-            seed=task.study_seed,
-            settings=digest(settings),
-            tuning=digest([task.tuning.model_dump(), task.metric]) if is_tuned else None,
-            selection=needs.file if needs else None,
-        )
-        return Job(task, ingredients, needs)
-
-    def _method_digest(self, method: Method) -> str:
-        if id(method) not in self._methods:
-            settings = method.spec.model_dump(exclude=_IDLE_SETTINGS, exclude_defaults=True)
-            carried = pickle_digest(method.pickled) if method.pickled else ""
-            self._methods[id(method)] = method, digest([settings, list(method.spec.search), carried])
-        return self._methods[id(method)][1]
+def keyed_job(task: Task, method: str, data: str, split: str, needs: Job | None) -> Job:
+    """The task with its key. `method`, `data` and `split` are digests, each worked out once for many tasks."""
+    settings = {field.name: getattr(task, field.name) for field in fields(task) if field.name not in _KEYED_APART}
+    settings["method"] = method
+    if task.sees_test_rows:  # only then, so that other cells keep their keys
+        settings["sees_test_rows"] = True
+    if task.identity.method:
+        settings["keep"] = task.keep
+        if is_own_scorer(task.metric):  # it is applied in the cell
+            settings["metric"] = task.metric
+    ingredients = Ingredients(
+        data=data,
+        split=split,
+        seed=task.study_seed,
+        settings=digest(settings),
+        tuning=digest([task.tuning.model_dump(), task.metric]) if task.method.spec.is_tuned else None,
+        selection=needs.file if needs else None,
+    )
+    return Job(task, ingredients, needs)

@@ -169,7 +169,7 @@ def choose_methods(study: Study, estimators: Sequence[GivenEstimator], task: str
     named = [_named(name, study, task) for name in _listed_names(study, {method.name for method in given}, task)]
     methods = [variant for method in named + given for variant in _swept(method)]
     if not methods:
-        raise InputError("The study has no methods")
+        raise InputError("The study has no methods. Name some with --methods, or give --estimator.")
     name, count = Counter(method.name for method in methods).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} methods are named {name}. Name them apart, as in --estimator NAME=module:{name}")

@@ -13,7 +13,7 @@ from esl11bench.harness.results.records import Identity, Targets
 from esl11bench.harness.stats.scorers import check_metric, is_own_scorer, rehearsal
 from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.describing import describe_study
-from esl11bench.harness.study.keys import Job, Keys, content_digest, data_digest, split_digest
+from esl11bench.harness.study.keys import Job, content_digest, data_digest, keyed_job, method_digest, split_digest
 from esl11bench.harness.study.scoring import PickledScorer
 from esl11bench.harness.study.spec import MethodSpec, Study
 from esl11bench.harness.study.splits import Split, count_splits, seed_from, split_data, training_subsets
@@ -43,7 +43,7 @@ def common_task(datasets: Sequence[Dataset], suite_task: str | None = None) -> s
     by_task = {suite_task: "the suite"} if suite_task else {}
     by_task |= {data.task: data.name for data in datasets}
     if not by_task:
-        raise InputError("The study has no data sets. List some under `datasets`.")
+        raise InputError("The study has no data sets. Name some with --datasets, or under `datasets`.")
     names = [data.name for data in datasets]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two data sets are named {repeated[0]}")
@@ -56,7 +56,7 @@ def common_task(datasets: Sequence[Dataset], suite_task: str | None = None) -> s
 
 
 def coded(data: Dataset) -> tuple[Dataset, np.ndarray | None]:
-    """With classes as codes from zero, and what each code stands for."""
+    """The data set with classes as codes from zero, and what each code stands for."""
     if data.task == "regression":
         return replace(data, y=data.y.astype(float)), None
     classes, codes = np.unique(data.y, return_inverse=True)
@@ -85,13 +85,13 @@ def make_plan(
         if size > planner.most_training_rows:
             raise InputError(
                 f"The training size {size:,} is more than the splits have. "
-                f"Give sizes up to {planner.most_training_rows:,}."
+                f"Give --train-sizes up to {planner.most_training_rows:,}."
             )
     return planner.plan
 
 
 def selectors_of(study: Study) -> dict[str, Method]:
-    """Each comes after any whose columns it takes."""
+    """The selectors that the study's feature sets need, each after any whose columns it takes."""
     selectors = {}
     for name, address in _SELECTORS.items():
         if any(name in SELECTION_STEPS[features] for features in study.features):
@@ -101,7 +101,7 @@ def selectors_of(study: Study) -> dict[str, Method]:
 
 
 def _targets(data: Dataset, content: str) -> tuple[str, Targets]:
-    """The record, and its file."""
+    """The name of the file that keeps a data set's targets, and its record."""
     index = None if data.index is None or data.index.identical(pd.RangeIndex(len(data.y))) else data.index
     parts: list[object] = [content, data.is_probe, *data.truth.values()]
     if index is not None:
@@ -128,7 +128,7 @@ class _Planner:
         self._scorer = scorer
         self._shipped = shipped
         self._selectors = selectors_of(study)
-        self._keys = Keys()
+        self._digests = {id(method): method_digest(method) for method in [*methods, *self._selectors.values()]}
 
     def check_size(self, n_splits: int) -> None:
         n_sizes = 1 + len(self._study.protocol.train_sizes)
@@ -154,9 +154,9 @@ class _Planner:
         self.check_size(len(splits) + sum(info.n_splits for info in self._manifest.datasets.values()))
 
         content = data_digest(data, classes)
-        twins = [name for name, info in self._manifest.datasets.items() if info.digest == content]
-        if twins:
-            self._manifest.notes.append(f"{data.name} holds the same rows as {twins[0]}, so it is no new evidence.")
+        same = [name for name, info in self._manifest.datasets.items() if info.digest == content]
+        if same:
+            self._manifest.notes.append(f"{data.name} holds the same rows as {same[0]}, so it is no new evidence.")
         file, targets = _targets(data, content)
         self.plan.datasets[data.name] = data
         self.plan.dataset_records[file] = targets
@@ -189,7 +189,7 @@ class _Planner:
                 )
 
     def _train_sizes(self, splits: list[Split], info: DatasetInfo) -> list[int]:
-        """Those that every split can fill, but for one that would repeat the cells on all the training rows."""
+        """The training sizes that every split can fill, but for one that takes all the training rows."""
         lengths = {len(split.train) for split in splits}
         self.most_training_rows = max(self.most_training_rows, min(lengths))
         wanted = self._study.protocol.train_sizes
@@ -198,7 +198,7 @@ class _Planner:
         return [size for size in wanted if size <= min(lengths) and lengths != {size}]
 
     def _add_split(self, place: Identity, split: Split, digest: str, content: str, labels: np.ndarray | None) -> None:
-        """`digest` is the split's, and `content` the data's."""
+        """Add a split's selections and cells. `digest` is the split's, and `content` the data's."""
         study = self._study
         keep = tuple(sorted(set(study.keep))) if place.train_size is None else ()
 
@@ -216,7 +216,7 @@ class _Planner:
                 scorer=self._scorer if identity.method else None,
                 sees_test_rows=identity.features == "pca" and self._manifest.pca_sees_test_rows,
             )
-            job = self._keys.job(task, content, digest, needs)
+            job = keyed_job(task, self._digests[id(method)], content, digest, needs)
             self.plan.jobs.append(job)
             entries = self._manifest.cells if job.is_cell else self._manifest.selections
             entries.append(Entry(identity, job.file))

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from esl11bench.errors import InputError, unknown
 from esl11bench.harness.addresses import as_metric_name
+from esl11bench.harness.results.manifest import PublishedRank
 from esl11bench.harness.study.search import Choices, Values, first_choice
 from esl11bench.migrations.study_files import with_todays_addresses
 
@@ -168,12 +169,6 @@ class Selection(Section):
     pca_sees_test_rows: bool = False  # their inputs, never their labels
 
 
-class PublishedRank(Section):
-    rank: float
-    minutes: float
-    se: float
-
-
 class PublishedScore(Section):
     log_likelihood: float
     log_likelihood_se: float
@@ -227,11 +222,33 @@ def _check_depth(value: object, origin: str, depth: int = 0) -> None:
             _check_depth(item, origin, depth + 1)
 
 
-def checked(kind: type[SomeSection], fields: Settings, origin: str) -> SomeSection:
-    """An error starts with `origin`, and names each faulty key."""
-    _check_depth(fields, origin)
+class Layer(NamedTuple):
+    """Some keys of a study, not yet checked, and what messages call the file or option that gave them."""
+
+    origin: str
+    fields: Settings
+
+
+def checked(kind: type[SomeSection], *layers: Layer) -> SomeSection:
+    """Merge the layers in order, and check them. An error names each faulty key, and the layer that made it so."""
+    stages: list[Settings] = [{}]  # the keys before the first layer, and after each
+    for origin, fields in layers:
+        _check_depth(fields, origin)
+        stages.append(merged(stages[-1], fields))
+    faults = _faults(kind, stages[-1])
+    if not faults:
+        return kind.model_validate(stages[-1])
+    earlier_faults = [_faults(kind, stage) for stage in stages[:-1]]
+    messages = []
+    for fault in faults:
+        culprits = [layer for layer, before in zip(layers, earlier_faults, strict=True) if fault not in before]
+        messages.append(f"{culprits[-1].origin}: {fault}")
+    raise InputError("; ".join(messages))
+
+
+def _faults(kind: type[Section], fields: Settings) -> list[str]:
     try:
-        return kind.model_validate(fields)
+        kind.model_validate(fields)
     except ValidationError as error:
         faults = []
         for fault in error.errors():
@@ -240,11 +257,8 @@ def checked(kind: type[SomeSection], fields: Settings, origin: str) -> SomeSecti
             if fault["type"] != "value_error":
                 message += f", not {fault['input']!r:.60}"
             faults.append(f"{key}: {message}" if key else message)
-        raise InputError(f"{origin}: {'; '.join(faults)}") from None
-
-
-def validated(fields: Settings, origin: str) -> Study:
-    return checked(Study, fields, origin)
+        return faults
+    return []
 
 
 def find_study(name: str) -> Path:
@@ -291,14 +305,8 @@ def parse_assignments(assignments: Sequence[str]) -> Settings:
     return fields
 
 
-class StudyFile(NamedTuple):
-    fields: Settings  # not yet checked
-    origin: str  # what messages call it
-    folder: Path  # from which its paths and estimators are found
-
-
-def open_study(name: str) -> StudyFile:
-    """A preset or a TOML file."""
+def open_study(name: str) -> tuple[Layer, Path]:
+    """The keys of a preset or a TOML file, and the folder from which its paths and estimators are found."""
     path = find_study(name)
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError(f"{path} is over 1 MB, the limit for a study file. For a table, use `esl11bench compare`.")
@@ -310,13 +318,13 @@ def open_study(name: str) -> StudyFile:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     fields = {"name": as_text(path.stem)} | with_todays_addresses(_parse_toml(text, origin))
-    return StudyFile(fields, str(path), Path() if path in PRESETS.values() else path.parent)
+    return Layer(str(path), fields), Path() if path in PRESETS.values() else path.parent
 
 
-def read_study(name: str, assignments: Sequence[str] = ()) -> tuple[Study, Path]:
-    """A preset or a TOML file, and its folder."""
-    fields, origin, folder = open_study(name)
-    return validated(merged(fields, parse_assignments(assignments)), origin), folder
+def read_study(name: str) -> tuple[Study, Path]:
+    """A preset or a TOML file, checked, and its folder."""
+    layer, folder = open_study(name)
+    return checked(Study, layer), folder
 
 
 def as_text(file_name: str) -> str:
