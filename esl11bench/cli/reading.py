@@ -90,7 +90,7 @@ def history(
     datasets: Datasets = None,
     out: Annotated[Path, Option(metavar="DIR", help="For the table, the plot and their page.")] = Path("history"),
 ) -> None:
-    """Show scores and times across runs, in the order given, as a table and a plot.
+    """Show scores and times across runs, as a table and a plot, in the order of their git commits or else as given.
 
     Example: esl11bench history results/monday results/tuesday
     """

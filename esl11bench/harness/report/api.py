@@ -302,7 +302,7 @@ def history(
     Parameters
     ----------
     folders : path or sequence of paths
-        Results folders, in the order to be shown.
+        Results folders. They are shown in the order of their git commits if all recorded one, and otherwise as given.
     metric, methods, datasets : optional
         As for `make_report`.
     out : path, optional
@@ -311,8 +311,9 @@ def history(
     Returns
     -------
     DataFrame
-        A row for each run, data set, feature set and method: its `status`, and its `score`, `cpu_seconds` and
-        wall-clock `seconds` as means over splits.
+        A row for each run, data set, feature set and method: its `status`; its `score`, `cpu_seconds`,
+        wall-clock `seconds`, `predict_seconds` and `peak_mb` as means over splits, and the run's `commit` and whether
+        the code was `dirty`.
     """
     return history_of(folders, metric, methods, datasets, out).frame
 

@@ -1,7 +1,6 @@
 """Scores and times across runs."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -19,18 +18,32 @@ from esl11bench.harness.results.study import NOT_RUN, OK, SKIPPED, StoredStudy, 
 
 _COLUMNS = [
     "run", "dataset", "features", "method", "status", "metric", "score", "cpu_seconds", "seconds",
-    "source", "finished", "version", "machine",
+    "source", "finished", "version", "machine", "commit", "dirty", "predict_seconds", "peak_mb",
 ]  # fmt: skip
 _SETS_IN_A_FIGURE = 4
 _MOST_SETS = 48
 _MOST_TICKS = 6
 
 
+def _in_order_of_commits(runs: Mapping[str, StoredStudy]) -> dict[str, StoredStudy]:
+    """As given, unless every run recorded a commit."""
+    commits = {run: commit for run, study in runs.items() if (commit := study.manifest.commit)}
+    if len(commits) < len(runs):
+        return dict(runs)
+    return {run: runs[run] for run in sorted(runs, key=lambda run: (commits[run].time, commits[run].n_ancestors))}
+
+
+def _mean(values: Iterable[float | None]) -> float:
+    """NaN if there are none, or one is missing."""
+    return float(np.mean(np.array(list(values) or [None], float)))
+
+
 class History:
-    """`runs` are by the names of their folders, in order, and all have the same metric."""
+    """Runs that have one metric, by the names of their folders."""
 
     def __init__(self, runs: Mapping[str, StoredStudy]) -> None:
-        self.runs = runs
+        self.runs = runs = _in_order_of_commits(runs)
+        self._commits = {run: str(study.manifest.commit or "") for run, study in runs.items()}
         self.metric = next(iter(runs.values())).metric
         self.labels = {method: study.label(method) for study in runs.values() for method in study.methods}
         self.set_labels = {name: study.set_label(name) for study in runs.values() for name in study.datasets}
@@ -44,20 +57,21 @@ class History:
 
     def _rows(self, run: str) -> Iterator[list[object]]:
         study = self.runs[run]
-        reference = study.manifest.reference
+        reference, commit = study.manifest.reference, study.manifest.commit
+        code = [commit.hash, commit.is_dirty] if commit else [None, None]
         for key, summary in study.summaries.items():
             if summary.state in (NOT_RUN, SKIPPED):
                 continue
             cells = [study.cells[identity] for identity in study.splits(*key)]
-            cpu = np.mean([math.nan if cell.cpu_seconds is None else cell.cpu_seconds for cell in cells] or math.nan)
-            wall = np.mean([cell.wall_seconds for cell in cells] or math.nan)
+            times = _mean(cell.cpu_seconds for cell in cells), _mean(cell.wall_seconds for cell in cells)
+            costs = _mean(cell.predict_seconds for cell in cells), _mean(cell.peak_mb for cell in cells)
             if reference and summary.is_reference:
                 origin = ["reference", reference.made, reference.version, reference.processor]
             else:
                 finished = max((cell.finished for cell in cells), default="")
                 versions, machines = {cell.version for cell in cells}, {cell.machine for cell in cells}
                 origin = ["run", finished, listing(sorted(versions)), listing(sorted(machines))]
-            yield [run, *key, summary.state, self.metric.name, summary.score, cpu, wall, *origin]
+            yield [run, *key, summary.state, self.metric.name, summary.score, *times, *origin, *code, *costs]
 
     def caveats(self) -> list[str]:
         notes = []
@@ -69,6 +83,8 @@ class History:
         processors = sorted({processor(machine) for machine in self.frame["machine"] if machine})
         if not is_one_kind(processors):
             notes.append(f"Times come from different processors, so they are not comparable: {listing(processors)}.")
+        if any(commit.endswith("+") for commit in self._commits.values()):
+            notes.append("A + after a commit marks a run whose code had changes that were not committed.")
         if self._time_column == "seconds":
             notes.append("Some runs stored no processor time, so times are by the clock, which a busy machine slows.")
         return notes
@@ -81,18 +97,21 @@ class History:
         for (dataset, features, method), runs in self.frame.groupby(["dataset", "features", "method"], sort=False):
             for run in runs.itertuples():
                 shown = score(self.metric, run.score) if run.status == OK else run.status
-                names = [self.set_labels[dataset], self._name(features, method), run.run]
+                names = [self.set_labels[dataset], self._name(features, method), run.run, self._commits[run.run]]
                 rows.append([*names, shown, number(getattr(run, self._time_column))])
-        header = ["Data set", "Method", "Run", score_title(self.metric), self._time_title]
+        header = ["Data set", "Method", "Run", "Commit", score_title(self.metric), self._time_title]
         caption = sentences("Means over splits.", text.direction(self.metric), *self.caveats()[:6])
-        return Table("history", "Scores and times across runs", caption, header, rows, 3)
+        return Table("history", "Scores and times across runs", caption, header, rows, 4).without_blank_columns()
 
     def _runs_table(self) -> Table:
         rows = []
         for run, study in self.runs.items():
             finished = max((cell.finished for cell in study.run_cells.values()), default="")
-            rows.append([run, finished, study.manifest.version, listing(study.machines), f"{len(study.cells):,}"])
-        return Table("runs", "Runs", "In the order given.", ["Run", "Finished", "Version", "Machine", "Cells"], rows, 4)
+            facts = [finished, study.manifest.version, listing(study.machines), f"{len(study.cells):,}"]
+            rows.append([run, self._commits[run], *facts])
+        caption = "In the order of their commits." if all(self._commits.values()) else "In the order given."
+        header = ["Run", "Commit", "Finished", "Version", "Machine", "Cells"]
+        return Table("runs", "Runs", caption, header, rows, 5).without_blank_columns()
 
     def _draw(self, scores: Axes, times: Axes, dataset: str) -> dict[str, Line2D]:
         pairs = self.frame[["features", "method"]].drop_duplicates().itertuples(index=False)
@@ -105,7 +124,9 @@ class History:
             times.set_yscale("log")
             plain_log_ticks(times.yaxis, 5)
         ticks = np.unique(np.linspace(0, len(self.runs) - 1, _MOST_TICKS).round().astype(int))
-        names = [label(list(self.runs)[tick], 12) for tick in ticks]
+        commits = list(self._commits.values())
+        shown = commits if all(commits) and len(set(commits)) > 1 else list(self.runs)
+        names = [label(shown[tick], 12) for tick in ticks]
         for ax, title in (scores, label(score_title(self.metric), 20)), (times, self._time_title):
             ax.set(title=label(self.set_labels[dataset], 18), ylabel=title, xlim=(-0.3, len(self.runs) - 0.7))
             ax.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor", size=SMALL)

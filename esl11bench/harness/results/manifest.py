@@ -60,6 +60,23 @@ class Commit(BaseModel):
         return self.hash[:7] + ("+" if self.is_dirty else "")
 
 
+class Recipe(BaseModel):
+    """How `refit` makes a method again. Nothing else uses it, so opening results runs none of it."""
+
+    table: dict[str, object] | None  # as in a study file; None if the method held an object that JSON cannot
+    selection: dict[str, object] = {}  # the study's table of that name
+    folders: list[str] = []  # where the user's modules were
+
+
+class DataOrigin(BaseModel):
+    """How `refit` finds a data set again. One that was given in memory has only its `reading`."""
+
+    reading: dict[str, object] = {}  # the options that say how to read a table
+    files: list[str] = []  # that of the rows, and any of test rows
+    is_in_catalogue: bool = False
+    data_dir: str | None = None
+
+
 class MethodInfo(BaseModel):
     family: str  # a sweep makes several methods of one family
     label: str | None = None  # shown in place of its name
@@ -71,6 +88,7 @@ class MethodInfo(BaseModel):
     staged: str | None = None
     budget: str = ""  # its own tuning budget in words, where the study's does not apply
     is_own: bool = False  # the user's, rather than one that ships with the package
+    recipe: Recipe | None = None
 
 
 class DatasetInfo(BaseModel):
@@ -88,6 +106,7 @@ class DatasetInfo(BaseModel):
     notes: list[str] = []
     scorer_fingerprints: dict[str, str] = {}  # of each scorer of the user's own: its value on made-up predictions
     skipped: dict[str, str] = {}  # by method, why it does not apply here
+    origin: DataOrigin | None = None
 
 
 class PublishedRank(BaseModel):

@@ -5,11 +5,15 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from esl11bench.harness.results.frames import predictions_frame, ranks_frame, scores_frame
 from esl11bench.harness.results.study import StoredStudy
+
+if TYPE_CHECKING:
+    from esl11bench.harness.study.plan import Plan
 
 _MOST_SETS_SHOWN = 8
 
@@ -32,8 +36,9 @@ class Results:
         Where the report is, if one was written.
     """
 
-    def __init__(self, study: StoredStudy, folder: Path | None = None) -> None:
+    def __init__(self, study: StoredStudy, folder: Path | None = None, plan: "Plan | None" = None) -> None:
         self.study, self.folder = study, folder
+        self._plan = plan  # of a study that has just run, which holds its data and estimators
 
     @cached_property
     def scores(self) -> pd.DataFrame:

@@ -256,9 +256,13 @@ class StoredStudy:
             calibration_seconds=calibration_seconds,
             cells=cells,
         )
-        datasets = {name: about.model_copy(update={"file": None}) for name, about in self.datasets.items()}
-        changes = {"cells": [], "selections": [], "datasets": datasets, "reference": reference, "commit": None}
-        return self.manifest.model_copy(update=changes)
+        datasets = {
+            name: about.model_copy(update={"file": None, "origin": None}) for name, about in self.datasets.items()
+        }
+        methods = {name: about.model_copy(update={"recipe": None}) for name, about in self.manifest.methods.items()}
+        local: dict[str, object] = {"cells": [], "selections": [], "commit": None}
+        changes = {"datasets": datasets, "methods": methods, "reference": reference}
+        return self.manifest.model_copy(update=local | changes)
 
 
 def processor(machine: str) -> str:
