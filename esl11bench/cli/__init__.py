@@ -2,16 +2,37 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
+from typing import Any, TextIO
 
 from esl11bench.errors import InputError
+
+
+class _Output(io.FileIO):
+    """An output whose reader may leave early, as `head` does. The command then goes on, and the rest is dropped."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
+
+
+def _outlasting_its_reader(stream: TextIO) -> TextIO:
+    if stream is None or stream not in (sys.__stdout__, sys.__stderr__) or stream.isatty():
+        return stream
+    output = io.BufferedWriter(_Output(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(output, stream.encoding, stream.errors, line_buffering=True)
 
 
 def main() -> None:
     """Exit with 0 when done, 1 after failed cells or a regression, 2 on bad input and 130 when interrupted."""
     gc.set_threshold(100_000)  # importing and reading make many objects and little garbage
     atexit.register(gc.freeze)  # so that Python does not search them all for garbage as it ends
+    sys.stdout = _outlasting_its_reader(sys.stdout)
+    sys.stderr = _outlasting_its_reader(sys.stderr)
     try:
         from esl11bench.cli.app import app
 

@@ -1,5 +1,6 @@
 """The commands that list data sets and presets."""
 
+import os
 from typing import Annotated
 
 from typer import Argument, Exit, Typer
@@ -34,18 +35,19 @@ def list_datasets(data_dir: DataDir = None) -> None:
 
     Example: esl11bench datasets list
     """
-    from esl11bench.harness.data.catalogue import CATALOGUE, SUITE_SETS, DataFolder
+    from esl11bench.harness.data.catalogue import CATALOGUE, NO_CACHE, SUITE_SETS, DataFolder
     from esl11bench.harness.data.load import DERIVED, OFFLINE
 
     folder = DataFolder.choose(data_dir)
+    where = "with no home folder to download them to" if folder.root == NO_CACHE else f"in {folder.root}"
     heading = None
     for name, entry in CATALOGUE.items():
         member = SUITE_SETS.get(name)
-        group = f"The suite {member.suite}:" if member else f"Published sets, in {folder.root}:"
+        group = f"The suite {member.suite}:" if member else f"Published sets, {where}:"
         if group != heading:
             print(group)
             heading = group
-        n_here = sum((folder.home(name) / file).is_file() for file in entry.sha256)
+        n_here = sum(os.path.isfile(folder.home(name) / file) for file in entry.sha256)  # noqa: PTH113
         half = f"; {member.half} half" if member else ""
         print(f"  {name:17} {entry.title}; {entry.shape}{half} ({n_here} of {len(entry.sha256)} files here)")
         print(f"  {'':17} {entry.addresses[0]}")

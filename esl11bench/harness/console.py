@@ -10,8 +10,14 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(text))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Fall silent when the reader has left, where rich would end the program in the middle of a run."""
+        self.quiet = True
+
+
 def plain_console(*, stderr: bool = False, quiet: bool = False) -> Console:
-    return Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
+    return _Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
 
 
 def say(console: Console, text: object) -> None:

@@ -2,6 +2,7 @@ import hashlib
 import io
 import threading
 import zipfile
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -32,11 +33,13 @@ class Handler(BaseHTTPRequestHandler):
         if body is None or fault == "busy":
             self.send_error(503 if body else 404)
             return
+        if fault == "wrong":
+            body = body.replace(CONTENT, CONTENT[::-1])
         self.send_response(200)
         if fault != "cut, unannounced":
             self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body[:5] if fault else body)
+        self.wfile.write(body[:5] if fault in ("cut", "cut, unannounced") else body)
 
     def log_message(self, *_):
         pass
@@ -61,7 +64,7 @@ def server(monkeypatch):
 
 
 @pytest.mark.parametrize("path", ["/", "/toy.zip", "/other-name.txt"])
-@pytest.mark.parametrize("fault", ["cut", "cut, unannounced", "busy", "silence"])
+@pytest.mark.parametrize("fault", ["cut", "cut, unannounced", "wrong", "busy", "silence"])
 def test_a_broken_download_is_tried_again(server, tmp_path, path, fault):
     server.offer(path)
     server.faults += [fault, fault]
@@ -69,7 +72,7 @@ def test_a_broken_download_is_tried_again(server, tmp_path, path, fault):
     assert len(server.requests) == 3
 
 
-@pytest.mark.parametrize("fault", ["cut", "cut, unannounced", "busy", "silence"])
+@pytest.mark.parametrize("fault", ["cut", "cut, unannounced", "wrong", "busy", "silence"])
 def test_a_download_that_stays_broken_says_where_the_file_belongs_and_leaves_nothing(server, tmp_path, fault):
     server.offer("/")
     server.faults += [fault] * 10
@@ -85,6 +88,29 @@ def test_an_address_that_is_gone_gives_way_to_the_next_at_once(server, tmp_path)
     server.offer("/moved/", "/")
     DataFolder(tmp_path, is_cache=True).checked("toy")
     assert server.requests == ["/moved/toy.data", "/toy.data"]
+
+
+@pytest.mark.parametrize(("path", "cause"), [("/moved/", "answered 404"), ("/toy.zip", "the archive lacks other.data")])
+def test_a_file_that_the_server_lacks_is_named_with_the_cause(server, tmp_path, monkeypatch, path, cause):
+    server.offer(path)
+    monkeypatch.setitem(CATALOGUE, "toy", replace(CATALOGUE["toy"], sha256={"other.data": "0"}))
+    with pytest.raises(InputError, match=f"{cause}.*by hand.*other.data"):
+        DataFolder(tmp_path, is_cache=True).checked("toy")
+    assert not list((tmp_path / "suite").iterdir())
+
+
+@pytest.mark.parametrize(("home", "cause"), [(None, "no home folder"), ("file", "Not a directory")])
+def test_with_nowhere_to_download_to_nothing_is_asked_of_the_server(server, tmp_path, monkeypatch, home, cause):
+    server.offer("/")
+    for name in "HOME", "XDG_CACHE_HOME", "ESL11BENCH_DATA":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    if home:
+        (tmp_path / home).touch()
+        monkeypatch.setenv("HOME", str(tmp_path / home))
+    with pytest.raises(InputError, match=f"nowhere to download toy.*{cause}"):
+        DataFolder.choose().checked("toy")
+    assert not server.requests
 
 
 def test_a_damaged_file_is_replaced_in_the_cache_but_never_in_a_named_folder(server, tmp_path):

@@ -1,6 +1,7 @@
 """The published data sets: where their files come from, and whether ours are intact."""
 
 import os
+import tempfile
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -14,6 +15,8 @@ from esl11bench.harness.data.download import DownloadError, download
 
 FileState = Literal["ok", "missing", "altered"]
 Half = Literal["development", "test"]
+
+NO_CACHE = Path(os.devnull)  # the cache of an account with no home: it holds nothing, and cannot be written
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,11 @@ class DataFolder:
         named = named or os.environ.get("ESL11BENCH_DATA")
         if named:
             return cls(Path(named).expanduser(), is_cache=False)
-        return cls(platformdirs.user_cache_path("esl11bench") / "data", is_cache=True)
+        try:
+            cache = platformdirs.user_cache_path("esl11bench") / "data"
+        except RuntimeError:
+            cache = NO_CACHE
+        return cls(cache if cache.is_absolute() else NO_CACHE, is_cache=True)  # an older platformdirs leaves the "~"
 
     def home(self, name: str) -> Path:
         """The folder in which a set's files belong."""
@@ -116,7 +123,7 @@ class DataFolder:
 
     def state(self, name: str, file: str) -> FileState:
         path = self.home(name) / file
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises if the folder may not be entered)
             return "missing"
         if pooch.file_hash(str(path)) != CATALOGUE[name].sha256[file]:
             return "altered"
@@ -146,6 +153,7 @@ class DataFolder:
 
     def fetch(self, name: str) -> None:
         """Download the files that are missing or damaged, from the first address that serves them."""
+        self._require_writable(name)
         failures = []
         for address in CATALOGUE[name].addresses:
             try:
@@ -158,6 +166,17 @@ class DataFolder:
             f"Could not download {name} from {' or '.join(failures)}. "
             f"Try again later, or get it by hand and save it as {', '.join(paths)}"
         )
+
+    def _require_writable(self, name: str) -> None:
+        try:
+            self.home(name).mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.home(name)).close()
+        except OSError as error:
+            cause = "this account has no home folder" if self.root == NO_CACHE else f"{self.root}: {error.strerror}"
+            raise InputError(
+                f"There is nowhere to download {name} to ({cause}). Set HOME to a folder that can be written, "
+                "or give --data-dir a folder that already holds the files."
+            ) from None
 
     def _wanted(self, name: str) -> dict[str, str]:
         return {file: sha256 for file, sha256 in CATALOGUE[name].sha256.items() if self.state(name, file) != "ok"}
