@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from esl11bench import __version__
-from esl11bench.cli import catalogues, reading, running
+from esl11bench.cli import catalogues, compiling, reading, running
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in running.run, running.compare, reading.report, reading.history, reading.diff:
     app.command()(command)
+app.command("compile")(compiling.compile_now)
 app.add_typer(catalogues.datasets, name="datasets")
 app.add_typer(catalogues.studies, name="studies")
 

@@ -1,6 +1,8 @@
 """A cell sees nothing of any other, has one thread, and costs no more than a fork."""
 
+import os
 import sys
+import time
 from dataclasses import replace
 
 import cloudpickle
@@ -8,9 +10,11 @@ import pytest
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 
-from esl11bench.harness.execution.processes import serving
+from esl11bench.harness.execution import worker
+from esl11bench.harness.execution.process import Died, Process
 from esl11bench.harness.study.building import Method, build
 from esl11bench.harness.study.spec import MethodSpec
+from tests.project import is_running, wait_until
 
 MEDDLERS = """
 import os, random, warnings
@@ -58,7 +62,7 @@ def test_no_cell_sees_what_another_did(project):
     assert not {"early", "meddlers", "models"} & set(sys.modules)
 
 
-@pytest.mark.skipif(not serving.HAS_PROC, reason="elsewhere every cell imports for itself")
+@pytest.mark.skipif(not worker.HAS_PROC, reason="elsewhere every cell imports for itself")
 @pytest.mark.parametrize(
     ("line", "check", "n_imports"),
     [
@@ -84,9 +88,24 @@ def test_scores_are_the_same_where_no_template_can_be_forked(project, monkeypatc
     arguments = "--methods", "bayesian-net", "--jobs", 2
     project.run(*project.comparing("Centroids"), *arguments, report=False)
     project.environment["PYTHONNOUSERSITE"] = "1"  # any new variable of the interpreter's calls for new templates
-    monkeypatch.setattr(serving, "can_fork", bool)
+    monkeypatch.setattr(Process, "can_fork", lambda process: not isinstance(process._parent, Process))
     project.run(*project.comparing("Centroids", out="unforked"), *arguments, report=False)
     assert project.outcomes() == project.outcomes("unforked")
+
+
+def test_a_template_ends_once_it_is_idle_and_has_no_forks():
+    first = Process(os.environ)
+    template = Process(first)
+    pid = template.call(os.getpid)
+    fork = Process(template)
+    template.call(setattr, worker, "_IDLE_SECONDS", 0.05)
+    fork.call(time.sleep, 0.3)
+    assert is_running(pid)
+    fork.close()
+    wait_until(lambda: not is_running(pid))
+    with pytest.raises(Died):
+        Process(template)
+    first.close()
 
 
 def test_every_pool_has_one_thread(project):
@@ -129,13 +148,13 @@ def test_catboost_lists_no_default_yet_gets_one_thread():
     assert built(make_pipeline(catboost.CatBoostClassifier()))[-1].get_params() == {"thread_count": 1}
 
 
-REHEARSED = """
+PRELOADED = """
 import importlib, pkgutil, sys
 from numba.core.dispatcher import Dispatcher
 from esl11bench import BayesianNetClassifier, kernels
 import models
 
-class Rehearsed(models.Centroids):
+class Preloaded(models.Centroids):
     def fit(self, X, y):
         before = set(sys.modules)
         BayesianNetClassifier(2, n_warmup=20, n_draws=8).fit(X, y).predict_proba(X)
@@ -153,5 +172,5 @@ class Rehearsed(models.Centroids):
 
 
 def test_the_common_kernels_are_loaded_before_a_cell_begins(project):
-    project.write("rehearsed.py", REHEARSED)
-    project.run(*project.comparing("rehearsed:Rehearsed", folds=None), report=False)
+    project.write("preloaded.py", PRELOADED)
+    project.run(*project.comparing("preloaded:Preloaded", folds=None), report=False)

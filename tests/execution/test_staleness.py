@@ -1,7 +1,5 @@
 """A change runs exactly the cells that it affects, and says why."""
 
-import base64
-import hashlib
 import os
 import shutil
 import subprocess
@@ -10,9 +8,8 @@ import sys
 import pytest
 
 import esl11bench
-from esl11bench.harness import running
-from esl11bench.harness.execution.usage.libraries import LibraryFolder
-from esl11bench.harness.results.records import Cell, Identity, Selection
+from esl11bench.harness.execution.usage import Observer
+from esl11bench.harness.results.records import Cell, Selection
 from tests.project import Project
 
 STUDY = """
@@ -47,10 +44,17 @@ READERS = {
     "Settings": ("pathlib.Path(__file__).with_name('settings.toml').read_text()", "pass", "settings.toml"),
     "Table": ("", "pd.read_csv('table.csv')", "table.csv"),
     "Compiled": ("import pyarrow.csv", "pyarrow.csv.read_csv('arrow.csv')", "arrow.csv"),
+    "Joined": (
+        "import pyarrow.csv; n = 7",
+        "pyarrow.csv.read_csv(os.path.join('far', 'in', f'{n}.tsv'))",
+        "far/in/7.tsv",
+    ),
+    "Indirect": ("import pyarrow.csv", "pyarrow.csv.read_csv(open('which.ini').read().split()[1])", "chosen.dat"),
     "Forked": ("", IN_CHILD, "child.txt"),
     "Shell": ("", "subprocess.run('cat command.txt', shell=True)", "command.txt"),
     "Crashes": ("", "open('crash.txt'); os._exit(1)", "crash.txt"),
     "NewFile": ("pathlib.Path('new.toml').exists()", "pass", "new.toml"),
+    "NewInFit": ("", "os.path.isfile('late.toml')", "late.toml"),
     "NewModule": ("try: import new_module\nexcept ImportError: pass", "pass", "new_module.py"),
     "NewEntry": ("", "glob.glob('listed/*')", "listed/new.txt"),
 }
@@ -62,6 +66,8 @@ BYSTANDERS = {
         "with tempfile.TemporaryDirectory() as f: os.system(f'date >{f}/x'); open(f + '/x')",
     ),
     "Saves": ("", "os.system('date >> saved.txt')"),
+    "Mentions": ("NOT_READ = 'table.csv'", "pass"),
+    "Checkpoints": ("", "os.path.exists('state.bin'); open('state.bin', 'w').write(str(os.getpid()))"),
     "Warns": ("import warnings", "warnings.warn('mind'); os.environ.copy()"),
 }
 
@@ -110,6 +116,7 @@ def test_whatever_was_really_imported_or_read_counts_and_nothing_else(project):
     project.write("parts/__init__.py", "__all__ = ['starred']")
     project.write("listed/old.txt", "")
     project.write("saved.txt", "")
+    project.write("which.ini", "table= chosen.dat")
     for name, (_, _, file) in READERS.items():
         if not name.startswith("New"):
             project.write(file, "x = 1\n")
@@ -179,34 +186,38 @@ def test_a_built_in_method_depends_on_its_own_code_and_libraries(project):
     assert any(name.startswith("esl11bench.kernels.hmc.") for name in net.modules)
     assert {"numba", "llvmlite", "numpy"} <= set(net.packages) and "xgboost" not in net.packages
     assert "xgboost" in trees.packages and "numba" not in trees.packages | mine.packages
-    assert not any(part in name for name in net.modules for part in ("pursuit", "rivals", "report", "execution"))
-    assert not any(part in name for name in trees.modules | mine.modules for part in ("kernels", "estimators"))
+    assert not any(part in name for name in net.modules for part in ("digits", "rivals", "report", "execution"))
+    assert not any(part in name for name in trees.modules | mine.modules for part in ("compiler", "estimators"))
     assert not (net.files or net.variables or trees.files or trees.variables or "pydantic" in net.packages)
     [selection] = map(Selection.read, (project.folder / "out/selections").iterdir())
     assert "esl11bench.estimators.screen" in selection.used.modules
     assert selection.used.modules.items() <= used["screened", "Centroids"].modules.items()
 
 
-@pytest.mark.parametrize("installed_last", ["trees", "trees-cpu"])
-def test_of_two_distributions_in_one_folder_the_one_on_disk_counts(project, installed_last):
-    builds = {"trees": ("2.0", "with a GPU"), "trees-cpu": ("1.0", "with a CPU")}
-    for name, (version, content) in builds.items():
-        checksum = base64.urlsafe_b64encode(hashlib.sha256(content.encode()).digest()).decode().rstrip("=")
-        project.write(f"site/{name}.dist-info/METADATA", f"Name: {name}\nVersion: {version}\n")
-        project.write(f"site/{name}.dist-info/RECORD", f"trees/lib.so,sha256={checksum},{len(content)}\n")
-    version, content = builds[installed_last]
-    project.write("site/trees/lib.so", content)
-    assert LibraryFolder(project.folder / "site").versions("trees") == {installed_last: version}
+def test_a_package_changes_with_either_of_two_distributions_that_install_it(project, monkeypatch):
+    site = project.folder / "site-packages"
+    monkeypatch.syspath_prepend(site)
+    project.write("site-packages/trees/__init__.py", "")
+    for name, version in ("trees", "2.0"), ("trees-cpu", "1.0"):
+        project.write(f"site-packages/{name}.dist-info/METADATA", f"Name: {name}\nVersion: {version}\n")
+        project.write(f"site-packages/{name}.dist-info/RECORD", "trees/__init__.py,,\ntrees/lib.so,,\n")
+    found = []
+    for build in "with a GPU", "with a CPU":
+        project.write("site-packages/trees/lib.so", build)
+        found.append(Observer((), {}).package("trees"))
+    assert found[0].versions == {"trees": "2.0", "trees-cpu": "1.0"} and found[0].digest != found[1].digest
 
 
-def test_given_cells_are_not_run_and_a_full_store_starts_no_worker(project, monkeypatch):
-    given = [Identity("data", "all", "Chatters", split) for split in range(2)]
-    take_stock = running.Runner.take_stock
-    monkeypatch.setattr(running.Runner, "take_stock", lambda self, plan, out: take_stock(self, plan, out, given))
-    arguments = project.comparing("Centroids", "Chatters")
-    assert "2 from the reference, 0 already stored, 2 to run" in project.run(*arguments, report=False)
-    assert project.take_marks() == ["Centroids"] * 2
-    monkeypatch.setattr("esl11bench.harness.execution.running.Sandbox", None)
+def test_a_method_under_its_former_address_is_not_fitted_again(project):
+    arguments = project.comparing("esl11bench.study.trees:BoostedTrees", folds=None)
+    project.run(*arguments, report=False)
+    assert "0 to run" in project.run(*arguments, report=False)
+
+
+def test_a_full_store_starts_no_worker(project, monkeypatch):
+    arguments = project.comparing("Centroids")
+    project.run(*arguments, report=False)
+    monkeypatch.setattr("esl11bench.harness.execution.running.Pool", None)
     assert "0 to run" in project.run(*arguments, report=False)
 
 
@@ -250,6 +261,6 @@ def test_cells_hold_between_interpreters_until_code_of_ours_that_they_ran_change
         return subprocess.run(command, cwd=project.folder, env=project.environment, capture_output=True, text=True)
 
     assert "1 to run" in run().stderr
-    for name, expected in ("estimators/pursuit.py", "0 to run"), ("evaluation/tuning.py", "evaluation.tuning"):
+    for name, expected in ("estimators/pursuit.py", "0 to run"), ("harness/evaluation/tuning.py", "evaluation.tuning"):
         (ours / name).write_text((ours / name).read_text() + "\n")
         assert expected in run().stderr

@@ -1,51 +1,42 @@
-"""Running tasks on Dask distributed. Each Dask worker keeps a sandbox, so faults act as they do locally."""
+"""Running tasks on Dask distributed. Each Dask worker keeps a pool of processes, so faults act as they do locally."""
 
-import hashlib
 import pickle
 import threading
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
-from pathlib import Path
+from functools import lru_cache, partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import cloudpickle
 
-import esl11bench
 from esl11bench.errors import InputError
 from esl11bench.harness.data.dataset import Dataset
-from esl11bench.harness.execution.local import Finished
-from esl11bench.harness.execution.processes.worker import Cancelled
-from esl11bench.harness.execution.sandbox import Sandbox, Setup, failure
-from esl11bench.harness.execution.usage.observer import Observer
+from esl11bench.harness.execution.pool import Cancelled, Pool, failure, worker_environment
+from esl11bench.harness.execution.steps import Setup
+from esl11bench.harness.execution.usage import Observer
 from esl11bench.harness.results.records import Cell, Selection
 from esl11bench.harness.study.task import Task
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
+# A task's number, and its record or an error that ends the run.
+Finished: TypeAlias = tuple[int, Cell | Selection | BaseException]
+
 _CONNECT_SECONDS = 5
 _TIDYING_SECONDS = 1.5
-_IDLE_SECONDS = 120  # after which a sandbox is closed, in case its run has vanished
 _MOST_SUBMISSIONS = 5  # of one task while no other finishes. Dask itself tries each on several workers
-
-
-@cache
-def _our_version() -> str:
-    package = Path(esl11bench.__file__).parent
-    source = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py"))))
-    return f"{esl11bench.__version__} (source {source.hexdigest()[:8]})"
 
 
 def installation(packages: Iterable[str], observer: Observer | None = None) -> dict[str, str]:
     """The versions, by distribution, of this package and of those."""
     observer = observer or Observer((), {})
-    versions = {"esl11bench": _our_version()}
+    versions = {"esl11bench": observer.own_version()}
     for name in packages:
         if (package := observer.package(name)) and package.is_installed:
             versions |= package.versions
@@ -65,53 +56,19 @@ def _require_same(ours: Mapping[str, str], theirs: Mapping[str, str], address: s
 class _Run:
     """What a Dask worker needs to know of a run."""
 
-    name: str
+    name: str  # so that no later run is given its pool
     setup: Setup
     packages: list[str]
     versions: dict[str, str]
 
 
-@dataclass
-class _Lease:
-    """A run's sandbox on a Dask worker."""
-
-    sandbox: Sandbox
-    n_users: int = 0
-    is_over: bool = False
-    expiry: threading.Timer | None = None
-
-
-_leases: dict[str, _Lease] = {}
-_leases_lock = threading.RLock()
-
-
-@contextmanager
-def _sandbox_of(run: _Run) -> Iterator[Sandbox]:
-    with _leases_lock:
-        if run.name not in _leases:
-            _leases[run.name] = _Lease(Sandbox(run.setup))
-        lease = _leases[run.name]
-        lease.n_users += 1
-        if lease.expiry:
-            lease.expiry.cancel()
-    try:
-        yield lease.sandbox
-    finally:
-        with _leases_lock:
-            lease.n_users -= 1
-            if lease.n_users == 0:
-                lease.expiry = threading.Timer(0 if lease.is_over else _IDLE_SECONDS, _end_lease, [run.name])
-                lease.expiry.daemon = True
-                lease.expiry.start()
-
-
-def _end_lease(name: str) -> None:
-    with _leases_lock:
-        if lease := _leases.get(name):
-            lease.is_over = True
-            if lease.n_users == 0:
-                del _leases[name]
-                lease.sandbox.close()
+@lru_cache(maxsize=2)
+def _pool_of(pickled_run: bytes, address: str) -> Pool:
+    """A run's pool on the Dask worker at this address. Its processes end by themselves once they are idle."""
+    run = pickle.loads(pickled_run)
+    observer = Observer(run.setup.folders, worker_environment(run.setup.threads))
+    _require_same(run.versions, installation(run.packages, observer), address)
+    return Pool(run.setup, observer)
 
 
 def _run_on_worker(pickled_run: bytes, pickled_task: bytes, pickled_data: bytes) -> Cell | Selection:
@@ -124,13 +81,10 @@ def _run_on_worker(pickled_run: bytes, pickled_task: bytes, pickled_data: bytes)
         # Dask cannot stop a running task; it only marks one that nobody wants any more.
         return state.state == "cancelled" or worker.status.name.startswith("clos")
 
-    run = pickle.loads(pickled_run)
-    with _sandbox_of(run) as sandbox:
-        _require_same(run.versions, installation(run.packages, sandbox.observer), worker.address)
-        try:
-            return sandbox.run(pickle.loads(pickled_task), pickled_data, is_cancelled)
-        except Cancelled:
-            raise Reschedule from None
+    try:
+        return _pool_of(pickled_run, worker.address).run(pickle.loads(pickled_task), pickled_data, is_cancelled)
+    except Cancelled:
+        raise Reschedule from None
 
 
 def connect(address: str) -> "Client":
@@ -146,10 +100,11 @@ def connect(address: str) -> "Client":
 
 
 class ClusterBackend:
-    """`packages` are those whose versions must be the same on every worker."""
+    """Runs numbered tasks on a cluster. `packages` are those whose versions must be the same on every worker."""
 
     def __init__(self, client: "Client", setup: Setup, datasets: Mapping[str, Dataset], packages: list[str]) -> None:
         self.finished: SimpleQueue[Finished] = SimpleQueue()
+        self.compiling: dict[int, str] = {}  # which stays empty, as Dask's workers do not tell of it
         self._client = client
         self._datasets = datasets
         self._run = _Run(uuid.uuid4().hex, setup, packages, installation(packages))
@@ -210,7 +165,7 @@ class ClusterBackend:
     def _record(self, number: int, task: Task, future: "Future") -> Cell | Selection | None:
         """None if the task was lost with its workers, and has been submitted again.
 
-        Dask blames every task that a lost worker held. But a cell runs in a sandbox, so the fault is seldom its own.
+        Dask blames every task that a lost worker held. But a cell has its own process, so the fault is seldom its own.
         """
         from distributed import KilledWorker
 
@@ -235,7 +190,6 @@ class ClusterBackend:
         def tidy() -> None:
             with suppress(Exception):  # the scheduler may be gone
                 self._client.cancel(futures)
-                self._client.run(_end_lease, self._run.name, on_error="ignore")
 
         tidying = threading.Thread(target=tidy, daemon=True)
         tidying.start()

@@ -4,7 +4,6 @@ import hashlib
 import os
 import platform
 import re
-import resource
 import sys
 from contextlib import suppress
 from functools import cache
@@ -39,5 +38,7 @@ def peak_mb() -> int:
     with suppress(OSError):  # getrusage would count the parent's memory at the time of the fork
         if found := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
             return int(found[1]) >> 10
+    import resource  # which Windows lacks
+
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak >> 20 if sys.platform == "darwin" else peak >> 10

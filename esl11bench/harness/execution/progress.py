@@ -1,5 +1,6 @@
 """Telling the user how a run is going."""
 
+import sys
 import time
 from typing import Self
 
@@ -8,6 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from esl11bench.harness.console import printable, say
 from esl11bench.harness.results.records import Identity, Outcome
+from esl11bench.kernels.jit.progress import HEADLINE, compile_progress
 
 _LINE_SECONDS = 2
 _HEARTBEAT_SECONDS = 60
@@ -26,6 +28,8 @@ class RunProgress:
         self._task = self._bar.add_task("", total=n_cells)
         self._start = time.monotonic()
         self._last_line = self._start
+        self._tells_of_compiling = not console.quiet and sys.stderr is not None and sys.stderr.isatty()
+        self._has_compiled = False
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -43,7 +47,15 @@ class RunProgress:
             say(self._console, f"{identity}: {record.status}. {record.message}")
         self._line(str(identity), 0 if self._n_done == self._n_cells else _LINE_SECONDS)
 
-    def waiting(self) -> None:
+    def waiting(self, compiling: str) -> None:
+        """Show that the run is alive. `compiling` is how far a worker is with the kernels, if one is compiling."""
+        if self._tells_of_compiling and (compiling or self._has_compiled):
+            if not self._is_live:
+                compile_progress.show(compiling)
+            elif not self._has_compiled:
+                say(self._console, HEADLINE)
+            self._has_compiled = True
+            self._bar.update(self._task, description=compiling)
         self._line("working", _HEARTBEAT_SECONDS)
 
     def _line(self, text: str, pause: float) -> None:

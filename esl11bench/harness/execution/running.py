@@ -1,14 +1,19 @@
 """Bringing a results folder up to date with a plan."""
 
+import os
+import pickle
+import threading
+import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import KW_ONLY, dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from queue import Empty
-from typing import TYPE_CHECKING, Self, TypeVar
+from queue import Empty, PriorityQueue, SimpleQueue
+from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
 
 from joblib import cpu_count
 from rich.console import Console
@@ -16,23 +21,24 @@ from rich.console import Console
 from esl11bench import __version__
 from esl11bench.errors import InputError
 from esl11bench.harness.console import say
-from esl11bench.harness.execution.cluster import ClusterBackend, connect
-from esl11bench.harness.execution.local import Backend, LocalBackend
-from esl11bench.harness.execution.performing import finish_imports
-from esl11bench.harness.execution.processes.worker import Died, Raised
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.execution.cluster import ClusterBackend, Finished, connect
+from esl11bench.harness.execution.pool import Pool, failure, worker_environment
+from esl11bench.harness.execution.process import Died
 from esl11bench.harness.execution.progress import RunProgress
-from esl11bench.harness.execution.sandbox import Imports, Sandbox, Setup, failure, worker_environment
-from esl11bench.harness.execution.stock import Stock, take_stock
-from esl11bench.harness.execution.usage.journal import Kind
-from esl11bench.harness.execution.usage.observer import Observer
-from esl11bench.harness.execution.usage.trace import ALWAYS_USED, combined
+from esl11bench.harness.execution.steps import Imports, Setup, finish_imports
+from esl11bench.harness.execution.stock import Schedule, make_schedule
+from esl11bench.harness.execution.usage import ALWAYS_USED, Observer, combined
+from esl11bench.harness.execution.watching import Kind
+from esl11bench.harness.execution.worker import Raised
 from esl11bench.harness.results.manifest import MANIFEST
-from esl11bench.harness.results.records import Cell, Identity, Record, Selection
+from esl11bench.harness.results.records import Cell, Record, Selection
 from esl11bench.harness.results.store import Store
 from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.keys import Job
 from esl11bench.harness.study.plan import Plan
 from esl11bench.harness.study.shipping import PACKAGE, gather_sources, modules_in_pickle, top_name
+from esl11bench.harness.study.task import Task
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -60,6 +66,38 @@ class RunOptions:
         for name, seconds in ("timeout", self.timeout), ("cpu_timeout", self.cpu_timeout):
             if seconds is not None and not seconds > 0:
                 raise InputError(f"{name} must be a number of seconds above zero, not {seconds}")
+
+
+class LocalBackend:
+    """Runs numbered tasks on this machine, lowest first, and puts each outcome in `finished`."""
+
+    def __init__(self, pool: Pool, datasets: Mapping[str, Dataset], n_workers: int) -> None:
+        self.finished: SimpleQueue[Finished] = SimpleQueue()
+        self.compiling = pool.compiling
+        self._pool = pool
+        self._pickled = lru_cache(maxsize=2)(lambda name: pickle.dumps(datasets[name], pickle.HIGHEST_PROTOCOL))
+        self._waiting: PriorityQueue[tuple[int, Task]] = PriorityQueue()
+        self._stopping = threading.Event()
+        self._threads = ThreadPoolExecutor(n_workers)
+
+    def submit(self, number: int, task: Task) -> None:
+        self._waiting.put((number, task))
+        self._threads.submit(self._run_lowest)
+
+    def _run_lowest(self) -> None:
+        number, task = self._waiting.get()
+        try:
+            record = self._pool.run(task, self._pickled(task.identity.dataset), self._stopping.is_set)
+            self.finished.put((number, record))
+        except BaseException as error:
+            self.finished.put((number, error))
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._threads.shutdown(cancel_futures=True)
+
+
+Backend: TypeAlias = LocalBackend | ClusterBackend
 
 
 class Runner:
@@ -92,12 +130,18 @@ class Runner:
         self._stack.close()
 
     @cached_property
-    def _sandbox(self) -> Sandbox:
-        return self._stack.enter_context(closing(Sandbox(self._setup, self._observer)))
+    def _pool(self) -> Pool:
+        _require_fork()
+        return self._stack.enter_context(closing(Pool(self._setup, self._observer)))
 
-    def take_stock(self, plan: Plan, folder: Path, given: Collection[Identity] = ()) -> Stock:
-        """What is stored and what would run, leaving out the `given` cells. Nothing is written or started."""
-        return take_stock(plan, folder, self._observer, given, self._options.retry_failed)
+    def schedule(self, plan: Plan, folder: Path) -> Schedule:
+        """Find what is stored and what would run. Nothing is written or started."""
+        schedule = make_schedule(plan, folder, self._observer, self._options.retry_failed)
+        if schedule.due:
+            _require_fork()
+        return schedule
+
+    take_stock = schedule
 
     def inspect(self, method: Method, function: Callable[..., Result], *arguments: object) -> Result | None:
         """Call a function in a worker that has imported a method.
@@ -117,24 +161,23 @@ class Runner:
     def call(self, label: str, addresses: Sequence[str], function: Callable[..., Result], *arguments: object) -> Result:
         """Call a function in a worker that has imported each `module:name`. Any fault raises InputError."""
         try:
-            return self._call(Imports(tuple(name for name in addresses if ":" in name)), function, arguments)
+            return self._call(Imports.named(*addresses), function, arguments)
         except (Raised, Died) as error:
             raise _as_input_error(error, f"{label} cannot be loaded") from None
 
-    def run(self, plan: Plan, stock: Stock, store: Store) -> dict[str, Record]:
+    def run(self, plan: Plan, schedule: Schedule, store: Store) -> dict[str, Record]:
         """Run what is due, storing each record as it comes. Returns all the plan's records, by file."""
-        stock.announce(self._console)
-        plan.manifest.cells = [entry for entry in plan.manifest.cells if entry.identity not in stock.given]
-        records = dict(stock.stored)
+        schedule.announce(self._console)
+        records = dict(schedule.stored)
         with ExitStack() as stack:
-            backend = self._open_backend(plan, stock, stack) if stock.due else None
-            stock.arrange(store)
+            backend = self._open_backend(plan, schedule, stack) if schedule.due else None
+            schedule.arrange(store)
             for file, targets in plan.dataset_records.items():
                 store.write(file, targets.to_bytes())
             store.write(MANIFEST, plan.manifest.to_bytes())
             if backend:
-                progress = stack.enter_context(RunProgress(self._console, sum(job.is_cell for job in stock.due)))
-                _work_through(list(stock.due), records, store, backend, progress)
+                progress = stack.enter_context(RunProgress(self._console, sum(job.is_cell for job in schedule.due)))
+                _work_through(list(schedule.due), records, store, backend, progress)
         return {**records, **plan.dataset_records}
 
     def _ship(self, imports: Imports) -> None:
@@ -143,45 +186,53 @@ class Runner:
 
     def _call(self, imports: Imports, function: Callable[..., Result], arguments: Sequence[object]) -> Result:
         self._ship(imports)
-        result, trace = self._sandbox.call(imports, function, *arguments)
-        gather_sources(trace.details(Kind.PLACE), self._observer.locator, self._setup.sources)
-        self._packages[imports] = set(trace.usage(self._observer).packages)
+        result, journal = self._pool.call(imports, function, *arguments)
+        gather_sources(journal[Kind.PLACE], self._observer.locator, self._setup.sources)
+        self._packages[imports] = set(self._observer.usage(journal, imports.pickled, time.time_ns()).packages)
         return result
 
     def _is_library_fault(self, method: Method, error: Raised | Died) -> bool:
         if isinstance(error, Died):
             return method.is_builtin
-        foreign = [name for name in error.fault.importing if top_name(name) != PACKAGE]
+        foreign = [name for name in error.importing if top_name(name) != PACKAGE]
         if method.is_builtin:
             return bool(foreign)
         locator = self._observer.locator
         return any(spec and locator.is_installed(spec) for spec in map(locator.find, foreign))
 
-    def _open_backend(self, plan: Plan, stock: Stock, stack: ExitStack) -> Backend:
-        task = next(iter(stock.due)).task
-        self._ship(Imports((task.metric,), task.scorer.pickled if task.scorer else None))
-        for method in stock.due_methods:
+    def _open_backend(self, plan: Plan, schedule: Schedule, stack: ExitStack) -> Backend:
+        task = next(iter(schedule.due)).task
+        self._ship(Imports.named(task.metric, pickled=task.scorer.pickled if task.scorer else None))
+        for method in schedule.due_methods:
             self._ship(Imports.of(method))
         jobs, client = self._options.jobs, self._options.scheduler
         if client is None:
             if jobs is None or jobs == -1:
                 jobs = max(1, cpu_count() // self._setup.threads)
-            return stack.enter_context(closing(LocalBackend(self._sandbox, plan.datasets, min(jobs, len(stock.due)))))
+            return stack.enter_context(closing(LocalBackend(self._pool, plan.datasets, jobs)))
         if isinstance(client, str):
             client = connect(client)
             stack.callback(client.close, timeout=1)
-        for method in stock.due_methods:
+        for method in schedule.due_methods:
             if Imports.of(method) not in self._packages:
                 self.inspect(method, finish_imports, method)
-        packages = sorted(set(ALWAYS_USED).union(*self._packages.values()))
+        packages = sorted(ALWAYS_USED.union(*self._packages.values()))
         cluster = ClusterBackend(client, replace(self._setup, folders=()), plan.datasets, packages)
         waiting = "" if cluster.n_workers else "; waiting for some"
         say(self._console, f"The cluster has {cluster.n_workers} workers{waiting}.")
         return stack.enter_context(closing(cluster))
 
 
+def _require_fork() -> None:
+    if not hasattr(os, "fork"):
+        raise InputError(
+            "A study runs each cell in a forked process, which Windows does not offer. Run it under WSL, "
+            "the Windows Subsystem for Linux, or on Linux or macOS."
+        )
+
+
 def _as_input_error(error: Raised | Died, subject: str) -> InputError:
-    if isinstance(error, Raised) and error.fault.is_input_error:
+    if isinstance(error, Raised) and error.is_input_error:
         return InputError(str(error))
     return InputError(f"{subject}. {error}")
 
@@ -236,7 +287,7 @@ def _next_finished(backend: Backend, progress: RunProgress) -> tuple[int, Cell |
         try:
             number, outcome = backend.finished.get(timeout=0.5)
         except Empty:
-            progress.waiting()
+            progress.waiting(compiling=max(backend.compiling.copy().values(), default=""))
             continue
         if isinstance(outcome, BaseException):
             raise outcome

@@ -1,15 +1,14 @@
 """Which of a plan's cells are stored and still hold, and why each of the others must run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
 
 from esl11bench.harness.console import say
-from esl11bench.harness.execution.usage.observer import Observer
-from esl11bench.harness.results.records import Cell, Identity, Ingredients, Selection
+from esl11bench.harness.execution.usage import Observer
+from esl11bench.harness.results.records import Cell, Ingredients, Selection
 from esl11bench.harness.results.store import Store, digest
 from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.keys import Job
@@ -28,8 +27,8 @@ _CHANGES = {
 
 
 @dataclass
-class Stock:
-    """What a results folder holds of a plan.
+class Schedule:
+    """What a results folder already holds of a plan, and what remains to be run.
 
     Attributes
     ----------
@@ -37,18 +36,15 @@ class Stock:
         By file, the records that still hold.
     due : dict
         The jobs that must run, each with the reason.
-    given : set of Identity
-        The cells whose scores come from elsewhere, and are not run.
     """
 
     stored: dict[str, Cell | Selection] = field(default_factory=dict)
     due: dict[Job, str] = field(default_factory=dict)
-    given: set[Identity] = field(default_factory=set)
     _moves: list[tuple[str, str]] = field(default_factory=list)
 
     @property
     def due_methods(self) -> list[Method]:
-        """Selectors too."""
+        """The methods and feature selectors that have something to run."""
         return list({id(job.task.method): job.task.method for job in self.due}.values())
 
     def announce(self, console: Console) -> None:
@@ -58,9 +54,8 @@ class Stock:
                 families[reason][job.task.method.family] += 1
         cells = [record for record in self.stored.values() if isinstance(record, Cell)]
         n_due = sum(counts.total() for counts in families.values())
-        n_cells = len(cells) + n_due + len(self.given)
-        given = f"{len(self.given):,} from the reference, " if self.given else ""
-        say(console, f"{n_cells:,} cells: {given}{len(cells):,} already stored, {n_due:,} to run.")
+        n_cells = len(cells) + n_due
+        say(console, f"{n_cells:,} cells: {len(cells):,} already stored, {n_due:,} to run.")
         for reason, counts in families.items():
             if reason != _NEW or n_due < n_cells:
                 more = ", ..." if len(counts) > _MOST_NAMED else ""
@@ -75,27 +70,23 @@ class Stock:
         self._moves.clear()
 
 
-def take_stock(plan: Plan, folder: Path, observer: Observer, given: Collection[Identity], retry_failed: bool) -> Stock:
-    """Nothing is written."""
-    stock = Stock()
-    given = set(given)
+def make_schedule(plan: Plan, folder: Path, observer: Observer, retry_failed: bool) -> Schedule:
+    """Look each of a plan's jobs up in a results folder, without writing anything."""
+    schedule = Schedule()
     by_identity = defaultdict(list)
     for kind in "cells", "selections":
         for path in (folder / kind).glob("*.npz"):
             file = f"{kind}/{path.name}"
             by_identity[_identity_part(file)].append(file)
     for job in plan.jobs:
-        if job.task.identity in given:
-            stock.given.add(job.task.identity)
-            continue
-        found = _look_up(job, by_identity[_identity_part(job.file)], folder, observer, stock._moves)
+        found = _look_up(job, by_identity[_identity_part(job.file)], folder, observer, schedule._moves)
         if isinstance(found, str):
-            stock.due[job] = found
+            schedule.due[job] = found
         elif retry_failed and not found.is_ok:
-            stock.due[job] = "failed before"
+            schedule.due[job] = "failed before"
         else:
-            stock.stored[job.file] = found
-    return stock
+            schedule.stored[job.file] = found
+    return schedule
 
 
 def _identity_part(file: str) -> str:
@@ -148,3 +139,6 @@ def _asked_differently(old: Ingredients, new: Ingredients) -> str:
     if "data" in changed or "seed" in changed:  # the others follow from these
         changed = [name for name in changed if name in ("data", "seed")]
     return " and ".join(_CHANGES[name] for name in changed) or _NEW
+
+
+Stock = Schedule

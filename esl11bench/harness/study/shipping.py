@@ -1,28 +1,56 @@
 """Finding the user's modules without running them, and copying their source for the workers.
 
 A worker runs the copies, so that it needs no shared disk, and an edit during a study does not reach its later cells.
-Workers import this module first, so it needs only the standard library.
 """
 
 import ast
+import linecache
 import pickletools
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import resolve_name
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import decode_source, resolve_name, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import NamedTuple
 
 PACKAGE = "esl11bench"
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
+class _CopyLoader(SourceFileLoader):
+    """Runs the copied bytes, whatever the file or its cached bytecode now holds."""
+
+    def __init__(self, name: str, path: str, content: bytes) -> None:
+        super().__init__(name, path)
+        self._content = content
+
+    def get_source(self, fullname: str) -> str:
+        return decode_source(self._content)
+
+    def get_code(self, fullname: str) -> CodeType:
+        code = compile(self._content, self.path, "exec", dont_inherit=True)
+        # So that tracebacks show these lines, though the file be absent or edited.
+        linecache.cache[self.path] = len(self._content), None, self.get_source(fullname).splitlines(True), self.path
+        return code
+
+
 class SourceFile(NamedTuple):
+    """A copy of one of the user's modules."""
+
     path: str | None  # None for a package without an __init__.py
     content: bytes
     folders: list[str]  # not empty for a package
+
+    def spec(self, name: str) -> ModuleSpec | None:
+        """Tell the import system how to import this copy."""
+        if self.path is None:
+            spec = ModuleSpec(name, None, is_package=True)
+            spec.submodule_search_locations = self.folders
+            return spec
+        loader = _CopyLoader(name, self.path, self.content)
+        return spec_from_file_location(name, self.path, loader=loader, submodule_search_locations=self.folders or None)
 
 
 def top_name(module: str) -> str:
@@ -95,10 +123,13 @@ def _is_editable_install(finder: object) -> bool:
     return "editable" in getattr(finder, "__module__", "").lower()
 
 
+def texts_in_pickle(pickled: bytes) -> set[str]:
+    return {argument for _, argument, _ in pickletools.genops(pickled) if isinstance(argument, str)}
+
+
 def modules_in_pickle(pickled: bytes) -> set[str]:
     """Every text in it that names a module that is imported here, which includes all that it refers to."""
-    texts = {argument for _, argument, _ in pickletools.genops(pickled) if isinstance(argument, str)}
-    return texts & set(sys.modules)
+    return texts_in_pickle(pickled) & set(sys.modules)
 
 
 def gather_sources(modules: Iterable[str], locator: Locator, sources: dict[str, SourceFile]) -> None:
@@ -118,10 +149,11 @@ def gather_sources(modules: Iterable[str], locator: Locator, sources: dict[str, 
         with suppress(OSError, SyntaxError, ValueError, ImportError):  # the worker will meet the fault, and name it
             content = Path(spec.origin).read_bytes() if spec.origin else b""
             sources[name] = SourceFile(spec.origin, content, folders)
-            waiting += [parent, *_named_imports(content, name if folders else parent)]
+            waiting += [parent, *named_imports(content, name if folders else parent)]
 
 
-def _named_imports(source: bytes, package: str) -> Iterator[str]:
+def named_imports(source: bytes, package: str) -> Iterator[str]:
+    """The modules that some source may import, as far as can be told without running it."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

@@ -1,1 +1,0 @@
-"""Worker processes, each forked from a template that has already done its imports."""
