@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from rich.console import Console
 
+from esl11bench.columns.frames import as_pandas
 from esl11bench.errors import InputError
 from esl11bench.harness.arguments import PathLike
 from esl11bench.harness.console import say
@@ -19,7 +20,7 @@ from esl11bench.harness.study.sources import read_options, source_names
 from esl11bench.harness.study.spec import Reading, Source
 
 _FOR_FILES = "encoding", "separator", "decimal", "header", "sheet"
-_FOR_COLUMNS = "group", "drop", "categorical", "numeric", "missing"
+_FOR_COLUMNS = "group", "drop", "categorical", "numeric", "missing", "day_first"
 _FOR_PROTOCOL = "time", "split", "weights"
 
 
@@ -108,8 +109,8 @@ class GivenTables:
         options = read_options(self.reading)
         if isinstance(item, str | os.PathLike):
             return read_table(name, Path(item).expanduser(), options, test)
-        if isinstance(item, pd.DataFrame):
-            return from_frame(name, item, options, [])
+        if isinstance(frame := as_pandas(item), pd.DataFrame):
+            return from_frame(name, frame, options, [])
         if not isinstance(item, tuple) or len(item) not in (2, 3):
             raise InputError(f"A data set is a path, a DataFrame or a tuple (X, y), not a lone {type(item).__name__}")
         groups = item[2] if len(item) == 3 else self.arrays.get("group")

@@ -44,13 +44,10 @@ ARFF = """% a comment
 @RELATION things
 @attribute 'größe' REAL
 @attribute income numeric
-@attribute seen date "yyyy-MM-dd"
 @attribute colour {red,'dark green',blue,unused}
 @attribute y {yes,no}
 @data
-""" + FRAME.assign(seen=[f"2024-01-{1 + n % 28:02}" for n in range(40)]).iloc[:, [0, 1, 4, 2, 3]].to_csv(
-    index=False, header=False, na_rep="?"
-).replace("dark green", "'dark green'")
+""" + FRAME.to_csv(index=False, header=False, na_rep="?").replace("dark green", "'dark green'")
 FORMS = {
     "clean": CLEAN,
     "tabs": text(sep="\t"),
@@ -150,10 +147,8 @@ def test_libsvm():
 def test_useless_columns_are_left_out_with_reasons():
     extras = {
         "n": np.arange(1, 41),
-        "patient_id": rng.permutation(10**5)[:40],
         "code": [f"A{n * 7}" for n in range(40)],
         "remark": [f"seen again after {n} days" for n in range(40)],
-        "day": [f"{1 + n % 5} Mar 2024" for n in range(40)],
         "site": "north",
         "blank": "",
     }
@@ -162,9 +157,8 @@ def test_useless_columns_are_left_out_with_reasons():
     assert data.feature_names == ("größe", "income", "colour")
     for line in (
         "(row numbers): n",
-        "(identifiers): patient_id, code",
+        "(identifiers): code",
         "(free text): remark",
-        "(dates): day",
         "(constant): site",
         "(empty): blank",
     ):
@@ -241,7 +235,7 @@ THOUSANDS = "a;y\n" + "".join(f"{n},{100 + 7 * n};{n % 2}\n" for n in range(1, 2
         (bytes(range(256)) * 9, {}, "not text"),
         (gzip.compress(CLEAN.encode())[:-20], {}, "cannot be read"),
         (FORMS["parquet"][:-20], {}, "cannot be read"),
-        (ARFF + "1,2,2024-01-01,purple,no\n", {}, "Line 49 holds .purple.*ARFF"),
+        (ARFF + "1,2,purple,no\n", {}, "Line 48 holds .purple.*ARFF"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
@@ -283,6 +277,7 @@ def test_frames_and_arrays_from_python():
         "größe",
         "income",
         "colour",
+        "day",
         "flag",
     )
     with pytest.raises(InputError, match="40 rows, but y"):
@@ -299,8 +294,8 @@ def test_any_encoding_can_be_named():
 def test_the_account_names_what_was_passed_over_or_changed():
     account = "\n".join(read("Survey\n" + FORMS["units in cells"].replace("yes", "YES", 1) + "Total,1,,\n").account)
     assert "repeated headers: 1, 43" in account
-    assert "without the unit eur: income" in account
-    assert "merged (--categorical parts them): y" in account
+    assert "without the unit EUR: income" in account
+    assert "merged (see --categorical): y" in account
 
 
 @pytest.mark.parametrize("save", ["to_csv", "to_excel", "to_parquet"])
@@ -315,10 +310,6 @@ def test_row_numbers_are_told_from_measurements():
     for values in np.arange(1980, 2020), np.sort(rng.permutation(60)[:40]) + 20:
         data, account = read(FRAME.assign(n=values)[["n", *FRAME]].to_csv(index=False))
         assert data.feature_names[0] == "n" and "may hold row numbers" in "".join(account)
-    assert (
-        "visit_date"
-        not in read(FRAME.assign(visit_date=45000 + np.arange(40) / 3).to_csv(), target="y").data.feature_names
-    )
 
 
 @pytest.mark.parametrize("classes", [["no", "yes"], [0, 1]])
@@ -364,7 +355,8 @@ def test_codes_stay_apart():
     content = FRAME.assign(g=10**17 + np.arange(40) // 2, y=["1.1", "1.10", "1.2", "1.20"] * 10).to_csv(index=False)
     data = read(content, target="y", group="g", task="classification").data
     assert len(set(data.y)) == 4 and len(set(data.groups)) == 20
-    assert "1.10, are merged (--categorical parts them): y" in "".join(read(content, target="y").account)
+    with pytest.raises(InputError, match=r"'1.1' at line 2 and '1.10' at line 3 .*--numeric or --categorical"):
+        read(content, target="y")
     frame = FRAME.assign(g=10**17 + np.arange(40) // 2)
     assert from_frame("", frame, ReadOptions(group="g"), []).data.groups.max() == 19
 

@@ -39,14 +39,27 @@ def rows(pattern, *columns):
         HEAD + rows("{},{},{{2}}", A, Y),
         HEAD + rows("{{0 {}, 1 {}}}, {{2}}", A, Y).replace(", 1 no", ""),
         HEAD + rows("{{0 {}, 1 {}}}", A[:9], Y[:9]) + rows("{},{}", A[9:], Y[9:]),
-        HEAD.replace("r\n", 'r\n@attribute d date "yyyyMMddHH"\n') + rows("20200301{:02},{},{}", range(24), A, Y),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_arff_as_weka_reads_it(content):
-    data, account = read(content)
+    data = read(content).data
     assert data.X.tolist() == A[:, None].tolist() and data.y.tolist() == Y
-    assert ("weights that end 24 rows" in "".join(account)) == ("{2}" in content)
+    assert data.weights.tolist() == [2] * 24 if "{2}" in content else data.weights is None
+
+
+def test_an_arff_date_is_an_input_whatever_its_pattern():
+    head = HEAD.replace("r\n", 'r\n@attribute d date "yyyyMMddHH"\n')
+    data = read(head + rows("19700103{:02},{},{}", range(24), A, Y)).data
+    np.testing.assert_allclose(data.X[:, 0], 2 + np.arange(24) / 24)
+
+
+def test_the_weights_that_end_arff_rows_are_used():
+    weighted = HEAD + rows("{},{},{{{}}}", A[:23], Y[:23], range(23)) + "0.5,no\n"
+    assert read(weighted).data.weights.tolist() == [*range(23), 1]
+    assert read(weighted, test=HEAD + "1,no\n2,yes\n").data.weights.tolist() == [*range(23), 1, 1, 1]
+    with pytest.raises(InputError, match="negative at line 29"):
+        read(weighted + "1,no,{-1}")
 
 
 @pytest.mark.parametrize("row", ["1,'5%s'", "x,no", "1", "1,no,3", "{0 1", "{2 1}", "{0 1, 0 2}", "{0 x}", "1e39,no"])
@@ -117,12 +130,12 @@ def test_declared_types_are_believed(through):
         )
 
 
-def test_a_frame_keeps_its_names_and_text_is_numbers_when_asked():
+def test_a_frame_keeps_its_names_and_digits_are_codes_when_asked():
     frame = pd.DataFrame({" a  b": A.astype(str), "Code": ["1", "2", "?"] * 8, "y": Y})
     data, account = from_frame("", frame, ReadOptions(), [])
-    assert data.to_frame()[" a  b"].tolist() == A.tolist() and "stored as text are read as numbers" in "".join(account)
-    assert data.X.Code.tolist() == frame.Code.tolist()
-    assert from_frame("", frame, ReadOptions(numeric=["code"]), []).data.X.Code.sum() == 24
+    assert data.to_frame()[" a  b"].tolist() == A.tolist() and "stored as text, but read as numbers" in "".join(account)
+    assert data.X.Code.sum() == 24
+    assert from_frame("", frame, ReadOptions(categorical=["code"]), []).data.X.Code.tolist() == frame.Code.tolist()
 
 
 def test_parquet_indexes_and_rare_types():
@@ -134,7 +147,7 @@ def test_parquet_indexes_and_rare_types():
     assert read(saved(counted.to_parquet), time="year").data.times.tolist() == list(range(1990, 2014))
     columns = {
         "a": [decimal.Decimal(str(value)) for value in A],
-        "day": [datetime.date(2024, 1, n + 1) for n in range(24)],
+        "day": [datetime.date(1970, 1, n + 1) for n in range(24)],
         "list": [["x"]] * 24,
         "bytes": [b"\xff"] * 24,
         "y": Y,
@@ -142,7 +155,7 @@ def test_parquet_indexes_and_rare_types():
     }
     for encoding in {}, {"use_dictionary": False, "column_encoding": {"y": "DELTA_BYTE_ARRAY"}}:
         data = read(saved(lambda file, how=encoding: parquet.write_table(pa.table(columns), file, **how))).data
-        assert data.X.tolist() == A[:, None].tolist() and data.y.tolist() == Y
+        assert data.X.tolist() == np.c_[A, range(24)].tolist() and data.y.tolist() == Y
 
 
 @pytest.mark.parametrize(
@@ -168,7 +181,7 @@ def test_a_workbook_s_errors_merges_and_text():
     columns = {
         "a": ["#NUM!", "#REF!", "n/a", *A[3:]],
         "site": ["north"] * 12 + ["south"] * 12,
-        "code": ["10", "20", "30"] * 8,
+        "code": ["01", "20", "30"] * 8,
         "thousandths": [1.125, 2.375] * 12,
         "y": ["EU", "NA"] * 11 + ["#DIV/0!", "EU"],
     }

@@ -72,7 +72,7 @@ def test_arff_dates_follow_their_pattern():
     ("changed", "message"),
     [
         ({"t": ["01/02/2024", "02/01/2024"] * 15}, "day or its month first"),
-        ({"t": ["13/02/2024", "02/13/2024"] * 15}, "not a date"),
+        ({"t": ["13/02/2024", "02/13/2024"] * 15}, "do not all have the day first"),
         ({"t": ["March", "April"] * 15}, "not a date"),
         ({"t": [*range(29), None]}, "time column, t, has no value at line 31"),
         ({"fold": ["a"] * 29 + [None]}, "split column, fold, has no value at line 31"),

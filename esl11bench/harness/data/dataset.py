@@ -1,7 +1,7 @@
 """One data set, however it was read or made."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,11 @@ from scipy import sparse
 
 from esl11bench.errors import InputError
 
+if TYPE_CHECKING:
+    from esl11bench.harness.data.tables.reader import TableReader
+
 Task = Literal["classification", "regression"]
 MOST_VALUES = 50_000_000  # in a table, or stored in sparse rows
-MOST_LEVELS = 50  # of a category that get a column each; the rarer ones share the row of zeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,8 @@ class Dataset:
         Each row's position among the rows that were given, from 0. None stands for 0, 1, 2...
     n_source_rows : int or None
         How many rows were given, counting those that were left out.
+    reader : TableReader or None
+        Where the set is a user's table, its schema, with which a later table is read as it was.
     """
 
     name: str
@@ -74,6 +78,7 @@ class Dataset:
     index: pd.Index | None = None
     source_rows: np.ndarray | None = None
     n_source_rows: int | None = None
+    reader: "TableReader | None" = None
 
     def to_frame(self) -> pd.DataFrame:
         """The inputs with their names, categories and missing values.
@@ -81,8 +86,8 @@ class Dataset:
         Returns
         -------
         DataFrame
-            All rows, indexed 0, 1, 2... Each column holds floats, categories or free text. Columns
-            without names are called x0, x1... It may share memory with `X`.
+            All rows, indexed 0, 1, 2... Each column holds floats (days since 1970, for dates), categories or free
+            text. Columns without names are called x0, x1... It may share memory with `X`.
         """
         if isinstance(self.X, pd.DataFrame):
             return self.X.reset_index(drop=True)

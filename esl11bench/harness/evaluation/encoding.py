@@ -1,16 +1,26 @@
 """The inputs that an estimator is handed, by rules learned from the training rows alone."""
 
-from typing import NamedTuple, TypeAlias
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from esl11bench.aliases import Matrix
-from esl11bench.harness.data.dataset import MOST_LEVELS, Dataset
+from esl11bench.columns.codes import common_levels
+from esl11bench.columns.rules import Rules
+from esl11bench.columns.schema import Schema
+from esl11bench.errors import InputError
+from esl11bench.harness.data.dataset import MOST_VALUES, Dataset
+from esl11bench.harness.data.tables.options import ReadOptions
+from esl11bench.harness.data.tables.reader import TableReader
 from esl11bench.harness.study.splits import Split
 
 Inputs: TypeAlias = Matrix | pd.DataFrame
+
+_MOST_DENSE_VALUES = 4 * MOST_VALUES  # a larger matrix of levels is sparse
 
 
 class Encoded(NamedTuple):
@@ -31,46 +41,162 @@ class Rows(NamedTuple):
         return cls(X, data.y, data.weights, data.groups, data.times)
 
 
-def encode(data: Dataset, train: np.ndarray, median_rows: np.ndarray | None = None) -> Encoded:
-    """A category becomes a column for each common level. A missing number becomes the median, and is flagged.
+@dataclass(frozen=True)
+class _Number:
+    """A missing number becomes the median, and is flagged if training had such rows."""
 
-    The medians are those of the training rows, or of `median_rows` if given.
-    """
+    name: str
+    median: float
+    is_flagged: bool
+
+    @classmethod
+    def learn(cls, name: str, cells: pd.Series, train: np.ndarray, median_rows: np.ndarray) -> Self:
+        values = cells.to_numpy(float, na_value=np.nan)
+        present = values[median_rows][~np.isnan(values[median_rows])]
+        return cls(name, np.median(present) if len(present) else 0, bool(np.isnan(values[train]).any()))
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name, f"{self.name}: missing"][: 1 + self.is_flagged]
+
+    def block(self, cells: pd.Series) -> Matrix:
+        values = cells.to_numpy(float, na_value=np.nan)
+        is_missing = np.isnan(values)
+        return np.column_stack([np.where(is_missing, self.median, values), is_missing][: 1 + self.is_flagged])
+
+
+@dataclass(frozen=True)
+class _Category:
+    """Each common level has a column, and missing is a level. The others share the row of zeros."""
+
+    name: str
+    levels: list[Hashable]  # None stands for missing
+
+    @classmethod
+    def learn(cls, name: str, cells: pd.Series, train: np.ndarray) -> Self:
+        column = pd.Categorical(cells)
+        codes, counts = np.unique(column.codes[train], return_counts=True)
+        common = np.sort(codes[common_levels(counts)])
+        if len(common) == len(codes) == 2:  # one column tells them apart
+            common = common[1:]
+        levels = [*column.categories.tolist(), None]
+        # Feature selection needs every input to have a column. The one for missing values gives nothing away.
+        return cls(name, [levels[code] for code in common] or [None])
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.name}: {'missing' if level is None else level}" for level in self.levels]
+
+    def block(self, cells: pd.Series) -> Matrix:
+        column, places = pd.Categorical(cells), {level: place for place, level in enumerate(self.levels)}
+        of_rows = np.array([places.get(level, -1) for level in [*column.categories.tolist(), None]])[column.codes]
+        rows = np.flatnonzero(of_rows >= 0)
+        return sparse.coo_array((np.ones(len(rows)), (rows, of_rows[rows])), (len(column), len(places)))
+
+
+_Part: TypeAlias = _Number | _Category
+
+
+def _learn_parts(frame: pd.DataFrame, train: np.ndarray, median_rows: np.ndarray) -> list[_Part]:
+    return [
+        _Number.learn(str(name), cells, train, median_rows)
+        if pd.api.types.is_numeric_dtype(cells.dtype)
+        else _Category.learn(str(name), cells, train)
+        for name, cells in frame.items()
+    ]
+
+
+def _encoded(parts: list[_Part], frame: pd.DataFrame) -> Encoded:
+    names = tuple(name for part in parts for name in part.names)
+    origins = np.repeat(np.arange(len(parts)), [len(part.names) for part in parts])
+    blocks = (part.block(cells) for part, (_, cells) in zip(parts, frame.items(), strict=True))
+    if len(frame) * len(names) > _MOST_DENSE_VALUES:
+        return Encoded(sparse.hstack([sparse.coo_array(block) for block in blocks], "csr"), names, origins)
+    X, start = np.zeros((len(frame), len(names))), 0
+    for block in blocks:
+        if isinstance(block, sparse.coo_array):
+            X[block.row, start + block.col] = block.data
+        else:
+            X[:, start : start + block.shape[1]] = block
+        start += block.shape[1]
+    return Encoded(X, names, origins)
+
+
+def encode(data: Dataset, train: np.ndarray, median_rows: np.ndarray | None = None) -> Encoded:
+    """Every row as numbers. The medians are those of the training rows, or of `median_rows` if given."""
     if not isinstance(data.X, pd.DataFrame):
         return Encoded(data.X, data.feature_names, np.arange(data.X.shape[1]))
-    names, columns, origins = [], [], []
-    for position, (name, column) in enumerate(data.X.items()):
-        if pd.api.types.is_numeric_dtype(column.dtype):
-            parts = _imputed(str(name), column.to_numpy(float), train, train if median_rows is None else median_rows)
-        else:
-            parts = _indicators(str(name), pd.Categorical(column), train)
-        for part_name, values in parts:
-            names.append(part_name)
-            columns.append(values)
-            origins.append(position)
-    return Encoded(np.column_stack(columns).astype(float), tuple(names), np.array(origins))
+    return _encoded(_learn_parts(data.X, train, train if median_rows is None else median_rows), data.X)
 
 
-def _indicators(name: str, column: pd.Categorical, train: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    levels, counts = np.unique(column.codes[train], return_counts=True)
-    common = np.sort(levels[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
-    if len(common) == 2:  # one column tells them apart
-        common = common[1:]
-    parts = []
-    for level in common:
-        label = "missing" if level < 0 else column.categories[level]
-        parts.append((f"{name}: {label}", column.codes == level))
-    return parts
+def _reader_of(data: Dataset) -> TableReader:
+    """For a set that came with none, such as a suite's, a reader that takes its columns as they are."""
+    if not isinstance(data.X, pd.DataFrame):
+        return TableReader(Schema(), (), ReadOptions(), {}, matrix_columns=range(data.X.shape[1]))
+    columns = tuple(
+        Rules().learn(name, cells, "number" if pd.api.types.is_numeric_dtype(cells.dtype) else "category")
+        for name, cells in data.X.items()
+    )
+    return TableReader(Schema(columns), tuple(map(str, data.X.columns)), ReadOptions(), {})
 
 
-def _imputed(name: str, values: np.ndarray, train: np.ndarray, median_rows: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    missing = np.isnan(values)
-    present = values[median_rows][~missing[median_rows]]
-    median = np.median(present) if len(present) else 0
-    parts = [(name, np.where(missing, median, values))]
-    if missing[train].any():
-        parts.append((f"{name}: missing", missing))
-    return parts
+@dataclass(frozen=True)
+class Encoder:
+    """Turns new rows into what an estimator was handed in training. It holds no rows, and no level that is unused."""
+
+    reader: TableReader
+    empty: Dataset  # with no rows: the form in which the set holds its inputs, with the levels that are used
+    parts: list[_Part]  # one for each column, unless the set is sparse
+    as_frame: bool
+
+    @classmethod
+    def learn(cls, data: Dataset, train: np.ndarray, *, as_frame: bool = False) -> Self:
+        """From the training rows of a set. With `as_frame`, it gives DataFrames in place of matrices."""
+        parts = [] if sparse.issparse(data.X) else _learn_parts(data.to_frame(), train, train)
+        reader, X = data.reader or _reader_of(data), cut(data.X, train[:0])
+        if isinstance(X, pd.DataFrame):
+            if as_frame:
+                _keep_training_levels(cut(data.X, train), X)
+            for position, part in enumerate([] if as_frame else parts):
+                if isinstance(part, _Category):
+                    X.isetitem(position, pd.Categorical([], [level for level in part.levels if level is not None]))
+            reader = reader.with_levels_of(X)
+        return cls(reader, Dataset(data.name, X, np.empty(0), feature_names=data.feature_names), parts, as_frame)
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return self._columns().names
+
+    @property
+    def origins(self) -> np.ndarray:
+        """For each encoded column, the position of the set's column that it came from."""
+        return self._columns().origins
+
+    def _columns(self) -> Encoded:
+        if self.as_frame or not isinstance(self.empty.X, pd.DataFrame):
+            return Encoded(self.empty.X, self.empty.feature_names, np.arange(self.empty.X.shape[1]))
+        return _encoded(self.parts, self.empty.X)
+
+    def __call__(self, X: Inputs) -> Inputs:
+        """From rows in the form of the set's own `X`."""
+        width = self.empty.X.shape[1]
+        if X.shape[1] != width:
+            raise InputError(f"X has {X.shape[1]:,} input columns, but training had {width:,}.")
+        if self.as_frame:
+            frame = replace(self.empty, X=X).to_frame().set_axis(self.empty.to_frame().columns, axis=1)
+            _take_levels(self.empty.to_frame(), frame)
+            return frame
+        if isinstance(self.empty.X, pd.DataFrame) or (self.parts and isinstance(X, pd.DataFrame)):
+            return _encoded(self.parts, replace(self.empty, X=X).to_frame()).X
+        if sparse.issparse(self.empty.X):
+            X = sparse.csr_array(X)
+        elif sparse.issparse(X):
+            X = sparse.csr_array(X).toarray()
+        return cut(X, np.arange(X.shape[0]))
+
+    def read(self, table: object) -> Inputs:
+        """From a table as the user has it: a path, a frame of any library, or a matrix."""
+        return self(self.reader(table))
 
 
 def cut(X: Inputs, rows: np.ndarray, columns: np.ndarray | None = None) -> Inputs:
@@ -111,6 +237,11 @@ def _keep_training_levels(train: pd.DataFrame, test: pd.DataFrame) -> None:
     """
     for position, dtype in enumerate(train.dtypes):
         if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
-            column = train.iloc[:, position].cat.remove_unused_categories()
-            train.isetitem(position, column)
-            test.isetitem(position, test.iloc[:, position].cat.set_categories(column.cat.categories))
+            train.isetitem(position, train.iloc[:, position].cat.remove_unused_categories())
+    _take_levels(train, test)
+
+
+def _take_levels(train: pd.DataFrame, test: pd.DataFrame) -> None:
+    for position, dtype in enumerate(train.dtypes):
+        if isinstance(dtype, pd.CategoricalDtype):
+            test.isetitem(position, test.iloc[:, position].cat.set_categories(dtype.categories))

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from esl11bench.errors import InputError
-from esl11bench.harness.data.tables.content import Column, Content, as_text, from_series
+from esl11bench.harness.data.tables.content import Content
 from esl11bench.harness.data.tables.options import ReadOptions, check_size, find_all
 
 # A quoted value, a brace, a comment, a bare value, or nothing between two commas.
@@ -68,15 +68,18 @@ class _Attribute:
                 f"Line {line} holds {text[:40]!r}, which the {self.kind} ARFF attribute {self.name} does not allow."
             ) from None
 
-    def column(self, values: np.ndarray) -> Column:
+    def column(self, values: np.ndarray) -> pd.Series:
         if self.kind == "numeric":
-            return values
+            return pd.Series(values)
         labels = pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), list(self.levels))
         if self.kind == "date":
             pattern = re.sub("|".join(_DATE_FIELDS), lambda field: _DATE_FIELDS[field[0]], " ".join(self.details))
             dates = pd.to_datetime(np.asarray(labels), format=pattern or "ISO8601", errors="coerce", utc=True)
-            return from_series(pd.Series(dates))
-        return labels if self.kind == "nominal" else as_text(labels, "declared")
+            return pd.Series(dates)
+        return pd.Series(labels, dtype=None if self.kind == "nominal" else object)
+
+
+_WEIGHT = _Attribute(0, ["@attribute", "weight", "numeric"])  # which may end a row, in braces
 
 
 def _entries(line: int, tokens: list[str], width: int) -> dict[int, str]:
@@ -102,11 +105,12 @@ def parse_arff(text: str, options: ReadOptions, remarks: list[str]) -> Content:
         if tokens[0].lower() != "@relation":
             attributes.append(_Attribute(line, tokens))
             check_size(n_columns=len(attributes))
-    lines, n_weighted, is_sparse = [], 0, False
+    lines: list[int] = []
+    weights, is_sparse = {}, False
     values, positions, ends = array("d"), array("i"), [0]
     for line, tokens in statements:
         if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
-            n_weighted += 1
+            weights[len(lines)] = _WEIGHT.number(tokens[-2], line)
             del tokens[-3:]
         is_sparse = is_sparse or tokens[0] == "{"
         entries = _entries(line, tokens, len(attributes))
@@ -115,11 +119,11 @@ def parse_arff(text: str, options: ReadOptions, remarks: list[str]) -> Content:
         ends.append(len(values))
         lines.append(line)
         check_size(n_values=len(values))
-    if n_weighted:
-        remarks.append(f"the weights that end {n_weighted:,} rows are not used; --weights takes an attribute")
     if not lines or not attributes:
         raise InputError("It has no attributes, or no rows of data after @data.")
     content = Content([attribute.name for attribute in attributes], [None] * len(attributes), lines)
+    if weights:
+        content.weights = np.array([weights.get(row, 1.0) for row in range(len(lines))])
     stored = sparse.csr_array((values, positions, ends), (len(lines), len(attributes)))
     # Of sparse rows, numbers and two-level attributes stay sparse, unless an option names them.
     is_dense = np.array([not is_sparse or not (each.kind == "numeric" or each.is_binary) for each in attributes])

@@ -7,14 +7,15 @@ from collections import Counter
 from itertools import groupby, islice
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from esl11bench.columns.text import is_number
 from esl11bench.errors import InputError
-from esl11bench.harness.data.tables.cells import filled, is_number
-from esl11bench.harness.data.tables.content import Content, Text, from_texts
-from esl11bench.harness.data.tables.grid import Grid, is_blank
+from esl11bench.harness.data.tables.content import Content, used_columns
+from esl11bench.harness.data.tables.grid import Grid, filled, is_blank
 from esl11bench.harness.data.tables.options import MOST_BYTES, ReadOptions, check_size
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
@@ -128,4 +129,6 @@ def read_delimited(text: str, options: ReadOptions, remarks: list[str]) -> Conte
     names, rows = Grid(table, lines, options, by_spaces=separator == " ").find_table(ragged, remarks)
     is_one_stretch = rows[-1] - rows[0] == len(rows) - 1  # which needs no copy
     table = table[rows[0] : rows[-1] + 1] if is_one_stretch else table.take(rows)
-    return from_texts(names, [Text(cells) for cells in table.columns], lines[rows].tolist(), separator)
+    used = used_columns(names, table.columns)
+    columns: list[pd.Series | None] = [pd.Series(pd.arrays.ArrowExtensionArray(table[position])) for position in used]
+    return Content([names[position] for position in used], columns, lines[rows].tolist(), separator=separator)

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from esl11bench.errors import InputError
 from esl11bench.harness.data.tables.arff import parse_arff
-from esl11bench.harness.data.tables.content import Content, Text, as_text
+from esl11bench.harness.data.tables.content import Content
 from esl11bench.harness.data.tables.delimited import read_delimited
 from esl11bench.harness.data.tables.options import MOST_SPARSE_COLUMNS, ReadOptions, check_size
 
@@ -88,8 +88,9 @@ def _read_libsvm(text: str, remarks: list[str]) -> Content:
     starts = enumerate(map(_LIBSVM_START.match, text.split("\n")), start=1)
     queries = {line: start["qid"] for line, start in starts if start}
     if not any(queries.values()):
-        return Content(["label"], [y], list(queries), matrix=sparse.csr_array(X))
-    return Content(["qid", "label"], [as_text(list(queries.values())), y], list(queries), matrix=sparse.csr_array(X))
+        return Content(["label"], [pd.Series(y)], list(queries), matrix=sparse.csr_array(X))
+    columns: list[pd.Series | None] = [pd.Series(list(queries.values())), pd.Series(y)]
+    return Content(["qid", "label"], columns, list(queries), matrix=sparse.csr_array(X))
 
 
 def read_file(path: Path, options: ReadOptions, remarks: list[str]) -> tuple[str, Content]:
@@ -130,5 +131,4 @@ def read_arff(path: Path) -> pd.DataFrame:
     kind, content = read_file(path, ReadOptions(), [])
     if kind != "ARFF" or content.matrix is not None:
         raise InputError(f"{path} is not a dense ARFF file.")
-    columns = [[cell or None for cell in c.cells.to_pylist()] if isinstance(c, Text) else c for c in content.columns]
-    return pd.DataFrame(dict(zip(content.names, columns, strict=True)))
+    return pd.DataFrame(dict(zip(content.names, content.columns, strict=True)))

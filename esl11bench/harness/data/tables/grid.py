@@ -2,21 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from esl11bench.columns.text import MISSING_NUMBER, SHEET_ERRORS, folded, is_number, tidy, to_float
 from esl11bench.errors import InputError
-from esl11bench.harness.data.tables.cells import MISSING_NUMBER, SHEET_ERRORS, filled, folded, is_number, tidy, to_float
 from esl11bench.harness.data.tables.options import ReadOptions, find_all, some
 
 _TOTAL = r"(\S+ |sub-?)?totals?\b.{0,20}|sum|mean|avg"
 # These may also be names or levels, as SD is a state and average a grade.
 _STATISTIC = r"average|median|s\.?d|se|sem|std|st(d|andard)?\.? ?dev\w*|variance|(min|max)(imum)?|count|n|\d\d%"
 _SUMMARY = rf"(?i)^\s*({_TOTAL}|{_STATISTIC})[.: ]*$"
+
+
+def filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if cell.strip()]
 
 
 class Sample:

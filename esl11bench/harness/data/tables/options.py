@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
+from esl11bench.columns.text import folded
 from esl11bench.errors import InputError, unknown
 from esl11bench.harness.data.dataset import MOST_VALUES
-from esl11bench.harness.data.tables.cells import folded
 
 MOST_BYTES = 512 << 20  # after decompression
 MOST_COLUMNS = 200_000

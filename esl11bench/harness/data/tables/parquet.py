@@ -1,14 +1,16 @@
 """Reading Parquet, which can expand a millionfold, and so is measured first."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
+from esl11bench.columns.frames import TO_PANDAS
 from esl11bench.harness.data.tables.content import Content, from_pandas
-from esl11bench.harness.data.tables.options import check_size, some
+from esl11bench.harness.data.tables.options import ReadOptions, check_size, some
 
 
 def _bounded_table(data: bytes) -> pa.Table:
@@ -41,7 +43,7 @@ def read_parquet(data: bytes, remarks: list[str]) -> Content:
         remarks.append(f"lists and records are read as empty: {some(nested)}")
     pairs = zip(schema, table.columns, strict=True)
     columns = [pa.nulls(len(table)) if field.name in nested else column.cast(field.type) for field, column in pairs]
-    frame = pa.table(columns, schema.names).to_pandas(integer_object_nulls=True)
+    frame = pa.table(columns, schema.names).to_pandas(**TO_PANDAS)
     saved = schema.pandas_metadata or {}
     for column in saved.get("columns", ()):
         if column["pandas_type"] == "categorical" and column["field_name"] in frame:
@@ -52,4 +54,4 @@ def read_parquet(data: bytes, remarks: list[str]) -> Content:
     for index in saved.get("index_columns", ()):
         if isinstance(index, dict) and index["name"]:  # a range, of which only the ends are saved
             frame.insert(0, index["name"], index["start"] + index["step"] * np.arange(len(frame)))
-    return from_pandas(frame)
+    return replace(from_pandas(frame, ReadOptions()), index=None)

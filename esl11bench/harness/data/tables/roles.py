@@ -1,90 +1,90 @@
 """What each column is good for: as an input, or as the target, groups, times, folds or weights."""
 
 import re
-import warnings
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from esl11bench.columns.frames import holds_text
+from esl11bench.columns.schema import Column
+from esl11bench.columns.text import LARGEST_EXACT, spelled
 from esl11bench.errors import InputError
-from esl11bench.harness.data.dataset import Task
-from esl11bench.harness.data.tables.cells import DATE, folded, tidy
-from esl11bench.harness.data.tables.columns import Values
-from esl11bench.harness.data.tables.content import Content, Text, as_text
+from esl11bench.harness.data.dataset import Dataset, Task
+from esl11bench.harness.data.tables.content import Content
 from esl11bench.harness.data.tables.options import some
+from esl11bench.harness.data.tables.reader import Values, values_of
 
 _FEW_LEVELS = 20
 _MOST_CLASSES = 1000
 _LEAST_ROWS = 4
-_SAVED_INDEX = re.compile(r"__index_level_\d+__|unnamed: ?0(\.\d+)?|level_0|\.\.\.1", re.IGNORECASE)  # pandas' and R's
-_INDEX = re.compile(r"index|row[ _.]?(names?|number)?", re.IGNORECASE)
-_IDENTIFIER = re.compile(r"(?i:(^|[ _.-])(id|uuid|identifier)$|^id[ _.-])|[a-z]I[Dd]$")
-_DATE_NAME = re.compile(r"(?i:(\b|_)(date|day|(date)?time(stamp)?|when|at|on)(\b|_))|[a-z]Date\b")
-_DAY_AND_MONTH = re.compile(r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b")
-_SHORT_YEAR = re.compile(r"^(\d\d?[-/.]\d\d?[-/.])(\d\d)\b")
+_LEAST_COUNT = 10  # rows, for a run of whole numbers to be no accident
+_LONG_COUNT = 100  # rows; no scale of ages or doses goes on for so long, with one row for each step
+_YEARS = range(1800, 2101)
+_NO_NAME = re.compile(r"|__index_level_\d+__|unnamed: ?0(\.\d+)?|\.\.\.1", re.IGNORECASE)  # as pandas and R write it
 
 
-def _counts_rows(values: np.ndarray) -> bool:
-    first = values.min()
-    return len(values) >= 10 and first in (0, 1) and np.array_equal(np.sort(values), first + np.arange(len(values)))
+def _gives_classes_away(numbers: np.ndarray, target: Values) -> bool:
+    """Whether the rows, sorted by these numbers, fall into about one block for each class."""
+    classes = pd.factorize(target)[0][np.argsort(numbers)]
+    classes = classes[classes >= 0]
+    n_classes = len(set(classes.tolist()))
+    n_blocks = 1 + np.count_nonzero(np.diff(classes))
+    return 1 < n_classes <= len(classes) / _LEAST_COUNT and n_blocks <= n_classes + len(classes) // _LONG_COUNT
 
 
-def _are_serial_dates(values: np.ndarray) -> bool:
-    """As spreadsheets count days, from 1980 to 2050."""
-    return values.dtype.kind == "f" and bool(values.min() >= 29221 and values.max() < 54789)
+def _are_row_numbers(content: Content, position: int, numbers: np.ndarray, target: Values) -> bool:
+    """Whole numbers that may count the rows, but may as well be measurements, are refused."""
+    name, has_ties = content.names[position], len(np.unique(numbers)) < len(numbers)
+    if any(content.names) and _NO_NAME.fullmatch(name) and (name or not has_ties or not any(content.names[:position])):
+        return True  # a saved index, which may have gaps, or start again
+    if has_ties or len(numbers) < _LEAST_COUNT:
+        return False
+    has_few_gaps = np.ptp(numbers) < 1.1 * len(numbers)  # some rows may have been deleted
+    is_count = has_few_gaps and not (int(numbers.min()) in _YEARS and int(numbers.max()) in _YEARS)
+    if is_count and (np.diff(numbers) > 0).all() and (numbers[0] in (0, 1) or len(numbers) > _LONG_COUNT):
+        return True
+    if is_count or _gives_classes_away(numbers, target):
+        sign = f"run from {numbers.min():.0f} to {numbers.max():.0f}" if is_count else "sort the rows by class"
+        raise InputError(
+            f"The column {name or position + 1} may number the rows or measure them: its whole numbers never repeat, "
+            f"and {sign}. Give it to --drop or to --keep."
+        )
+    return False
 
 
-def why_doubtful(position: int, values: Values) -> str | None:
-    """What an input may be, other than a measurement."""
-    if values.dtype.kind != "f":
-        return None
-    if _are_serial_dates(values):
-        return "a spreadsheet's dates"
-    return "row numbers" if position == 0 and (np.diff(values) >= 1).all() else None
-
-
-def _why_no_measure(content: Content, position: int, values: np.ndarray, distinct: np.ndarray) -> str | None:
-    """Of a column of whole numbers."""
-    name, is_unique = content.names[position], len(distinct) == len(values)
-    is_unnamed = not name and any(content.names) and (is_unique or not any(content.names[:position]))
-    is_like_index = is_unique or len(distinct) > _FEW_LEVELS or values[:10].tolist() == list(range(10))
-    is_named_so = _SAVED_INDEX.fullmatch(name) or (_INDEX.fullmatch(name) and is_like_index)
-    if is_unnamed or is_named_so or _counts_rows(values) or _counts_rows(values[: content.n_train]):
-        return "row numbers"
-    if isinstance(content.columns[position], Text) and all(DATE.fullmatch(f"{number:.0f}") for number in distinct):
-        return "dates"
-    return None
-
-
-def why_useless(content: Content, position: int, values: Values) -> str | None:
-    """Why a column is no input, judged without the target."""
-    if values.dtype.kind == "M":
-        return "dates"
-    known = values.codes[values.codes >= 0] if isinstance(values, pd.Categorical) else values[~np.isnan(values)]
-    if len(known) == 0:
-        return "empty"
-    if len(known) == len(values) and known.min() == known.max():
+def why_no_input(content: Content, position: int, column: Column, values: Values, target: Values) -> str | None:
+    """Why a study is better without a column that can be read: it says nothing, or it may say where the row was."""
+    numbers = values.codes if isinstance(values, pd.Categorical) else values
+    if numbers.min() == numbers.max():  # a missing value makes them differ
         return "constant"
-    if _are_serial_dates(known) and _DATE_NAME.search(content.names[position]):
-        return "dates"
-    if (known != known.round()).any():
+    if column.kind != "number" or (numbers != numbers.round()).any():
         return None
-    distinct = np.unique(known)
-    is_unique = len(distinct) == len(known) > 2
-    if isinstance(content.columns[position], pd.Categorical):  # declared levels
-        return "identifiers" if len(distinct) > max(_FEW_LEVELS, 0.95 * len(known)) else None
-    if isinstance(values, np.ndarray) and (reason := _why_no_measure(content, position, values, distinct)):
-        return reason
-    if _IDENTIFIER.search(content.names[position]) and (is_unique or len(distinct) > _FEW_LEVELS):
-        return "identifiers" if is_unique else "identifiers that repeat; see --group"
-    if isinstance(values, np.ndarray):
-        return None
-    if all(len(level) < 80 and DATE.fullmatch(folded(level)) for level in values.categories):
-        return "dates"
-    if is_unique or len(distinct) > max(_FEW_LEVELS, len(known) / 2):
-        return "free text" if np.mean([level.count(" ") for level in values.categories]) >= 2 else "identifiers"
-    return None
+    training = slice(content.n_train)  # each file may have its own count
+    return "row numbers" if _are_row_numbers(content, position, numbers[training], target[training]) else None
+
+
+def may_identify_rows(values: Values) -> bool:
+    """Whether an input has whole numbers that rise from row to row, or that never repeat in many rows."""
+    if values.dtype.kind != "f" or len(values) < _LEAST_COUNT or (values != values.round()).any():
+        return False
+    return bool((np.diff(values) > 0).all()) or len(np.unique(values)) == len(values) > _LONG_COUNT
+
+
+def _labels(values: pd.Categorical) -> np.ndarray:
+    """Each row's class, as the number or boolean that its level is, or else as text."""
+    levels = values.categories
+    known = levels.to_numpy() if levels.dtype.kind in "biuf" else np.array(list(map(str, levels)), object)
+    return known[values.codes]
+
+
+def as_spelled(classes: np.ndarray, cells: pd.Series) -> np.ndarray:
+    """Classes that a frame holds as text stay text, though it reads as numbers, so that predictions compare with it."""
+    if not holds_text(cells):
+        return classes
+    _, first_rows, codes = np.unique(classes, return_index=True, return_inverse=True)
+    return cells.to_numpy(object)[first_rows][codes]
 
 
 def read_target(name: str, values: Values, task: str | None, remarks: list[str]) -> tuple[np.ndarray, np.ndarray, Task]:
@@ -95,17 +95,17 @@ def read_target(name: str, values: Values, task: str | None, remarks: list[str])
     if len(rows) < _LEAST_ROWS:
         raise InputError(f"Only {len(rows)} rows have a value of the target {name}; {_LEAST_ROWS} or more are needed.")
     is_text = values.dtype.kind != "f"
-    y = as_text(values[rows]).cells.to_numpy() if is_text else values[rows]
+    y = _labels(values[rows]) if is_text else values[rows]
     levels, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     if len(levels) == 1:
         raise InputError(f"The target {name} has a single class, {levels[0]}. Name another column with --target.")
-    is_whole = not is_text and bool((levels % 1 == 0).all() and np.abs(levels).max() < 2**53)
+    is_whole = not is_text and bool((levels % 1 == 0).all() and np.abs(levels).max() < LARGEST_EXACT)
     if task is None and not is_text and len(levels) > (_FEW_LEVELS if is_whole else 2):
         task = "regression"
         why = f"over {_FEW_LEVELS} different numbers" if is_whole else "fractions"
         remarks.append(f"the target holds {why}, so it is taken as continuous (--task says otherwise)")
     if task == "regression" and is_text:
-        raise InputError(f"The target {name} holds categories, such as {levels[0]!r}. To regress on it, see --numeric.")
+        raise InputError(f"The target {name} holds categories, such as '{levels[0]}'. To regress on it, see --numeric.")
     if task == "regression":
         remarks.insert(0, f"target {name}, continuous, from {y.min():g} to {y.max():g}")
         return rows, y, "regression"
@@ -126,31 +126,26 @@ def read_target(name: str, values: Values, task: str | None, remarks: list[str])
     return rows, y, "classification"
 
 
-def _with_century(date: re.Match[str]) -> str:
-    return date[1] + ("19" if date[2] > "68" else "20") + date[2]
-
-
-def read_times(name: str, values: Values) -> np.ndarray:
-    """Numbers as they are, and dates as microseconds. 01/02/2024 is read whichever way fits the whole column."""
-    if isinstance(values, np.ndarray):
-        return values.astype(np.int64) if values.dtype.kind == "M" else values
-    if values.ordered:
-        return values.codes.astype(np.int64)
-    values = values.remove_unused_categories()
-    cells = pd.Series([tidy(str(level)) for level in values.categories])
-    if not (numbers := pd.to_numeric(cells, errors="coerce")).hasnans:
-        return numbers.to_numpy()[values.codes]
-    dates = cells.str.replace(_SHORT_YEAR, _with_century, regex=True)
-    dates = dates.where(dates.str.contains(r"\d{4}|\d[- ]?[A-Za-z]{3,}[- ]?\d\d"))  # pandas would make up a year
-    with warnings.catch_warnings(action="ignore"):
-        spelled = [dates.str.replace(_DAY_AND_MONTH, order, regex=True) for order in (r"\3-\2-\1", r"\3-\1-\2")]
-        readings = [pd.to_datetime(reading, format="mixed", errors="coerce", utc=True) for reading in spelled]
-    best, other = sorted(readings, key=lambda reading: reading.isna().sum())
-    if best.hasnans:
-        raise InputError(f"The time column {name} holds {cells[best.isna()].iloc[0]!r}, which is not a date.")
-    if not other.hasnans and not best.rank().equals(other.rank()):
-        raise InputError(
-            f"In the time column {name}, {cells[best != other].iloc[0]!r} may have its day or its month first, "
-            "and the order of the rows depends on it. Write dates as 2024-01-31."
-        )
-    return best.dt.tz_localize(None).to_numpy("datetime64[us]").astype(np.int64)[values.codes]
+def with_role(
+    data: Dataset, content: Content, role: str, column: Column, cells: pd.Series, remarks: list[str]
+) -> Dataset:
+    """The data set with its groups, times, folds or weights."""
+    rows, name = np.asarray(data.source_rows), column.name
+    values = values_of(column, cells, content)[rows]
+    if len(blank := rows[pd.isna(values)]):
+        raise InputError(f"The {role} column, {name}, has no value at {content.place(blank[0])}. Every row needs one.")
+    if role == "group":
+        groups = pd.factorize(values)[0]
+        remarks.append(f"{groups.max() + 1:,} groups, each kept on one side of every split")
+        return replace(data, groups=groups)
+    remarks.append(f"{role}, not an input: {name}")
+    if role == "time":
+        times = column.codes(cells)[rows]
+        return replace(data, times=(1e6 * times).round().astype(np.int64) if column.kind == "date" else times)
+    if role == "split":
+        return replace(data, folds=np.array(list(map(spelled, values))))
+    if values.min() < 0:
+        raise InputError(f"The weights column, {name}, is negative at {content.place(rows[values.argmin()])}.")
+    if not values.any():
+        raise InputError(f"The weights in {name} are all zero.")
+    return replace(data, weights=np.asarray(values))

@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from esl11bench.aliases import MatrixLike
+from esl11bench.columns.frames import as_pandas, with_plain_type
 from esl11bench.errors import InputError
 from esl11bench.harness.data.tables.assembly import Table, assemble
-from esl11bench.harness.data.tables.content import Content, Text, from_pandas, from_series, joined
+from esl11bench.harness.data.tables.content import Content, from_pandas, joined
 from esl11bench.harness.data.tables.formats import read_file
-from esl11bench.harness.data.tables.options import MOST_SPARSE_COLUMNS, ReadOptions, check_size
+from esl11bench.harness.data.tables.options import MOST_SPARSE_COLUMNS, ReadOptions
 
-_COLUMN_OPTIONS = {"drop", "keep", "categorical", "numeric", "time", "split", "weights"}
+_COLUMN_OPTIONS = {"drop", "keep", "categorical", "numeric", "time", "split", "weights", "day_first"}
 _FILE_OPTIONS = {"sheet", "separator", "header", "encoding"}
 _UNFIT_OPTIONS = {
     "text": {"sheet"},
@@ -49,7 +50,7 @@ def read_table(name: str, path: Path, options: ReadOptions, test: Path | None = 
             content = joined(content, test_content)
         _refuse_unfit(options, kind, test_kind)
         if kind == "LIBSVM" and isinstance(content.matrix, sparse.csr_array) and 0 not in content.matrix.indices:
-            content.matrix = content.matrix[:, 1:]  # both files count their indices from 1
+            content.first_index = 1  # both files count their indices from 1
         if kind == "LIBSVM" and "qid" in content.names and options.group is None:
             remarks.append("qid is not used; --group qid keeps each query on one side of every split")
             content.columns[0] = None
@@ -58,24 +59,16 @@ def read_table(name: str, path: Path, options: ReadOptions, test: Path | None = 
         raise InputError(f"{blamed}: {error}") from None
 
 
-def _frame_content(frame: pd.DataFrame, options: ReadOptions) -> Content:
-    """A level of the index is a column if an option names it."""
-    check_size(n_values=frame.size, n_columns=frame.shape[1])
-    asked = {options.target, options.group, options.time, options.split, options.weights, *options.keep} - {None}
-    levels = [level for level in frame.index.names if level in asked and level not in frame.columns]
-    return replace(from_pandas(frame.reset_index(levels) if levels else frame), index=frame.index)
-
-
 def from_frame(name: str, frame: pd.DataFrame, options: ReadOptions, remarks: list[str]) -> Table:
     """A data set from a DataFrame that holds its target."""
     _refuse_unfit(options, "a table in memory")
-    return assemble(name, _frame_content(frame, options), options, remarks)
+    return assemble(name, from_pandas(frame, options), options, remarks)
 
 
 def _inputs_content(X: MatrixLike, options: ReadOptions) -> Content:
     _refuse_unfit(options, "a sparse matrix" if sparse.issparse(X) else "a table in memory")
     if isinstance(X, pd.DataFrame):
-        return _frame_content(X, options)
+        return from_pandas(X, options)
     matrix = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
     if matrix.ndim != 2 or not 0 < matrix.shape[1] <= MOST_SPARSE_COLUMNS:
         raise InputError(
@@ -84,10 +77,7 @@ def _inputs_content(X: MatrixLike, options: ReadOptions) -> Content:
     is_complete = matrix.dtype.kind in "biuf" and (sparse.issparse(matrix) or not np.isnan(matrix).any())
     if is_complete and not options.given("group", *_COLUMN_OPTIONS):
         return Content([], [], range(1, matrix.shape[0] + 1), "row", matrix=matrix)
-    content = _frame_content(pd.DataFrame(matrix), options)
-    # An array has one type for all its columns, so text in it declares nothing.
-    columns = [Text(column.cells) if isinstance(column, Text) else column for column in content.columns]
-    return replace(content, columns=columns, index=None)
+    return replace(from_pandas(pd.DataFrame(matrix), options), index=None)
 
 
 def from_arrays(
@@ -103,19 +93,20 @@ def from_arrays(
     weights: ArrayLike | None = None,
 ) -> Table:
     """A data set from X and arrays with one value a row. Of a numeric matrix, every column is used."""
-    content = _inputs_content(X, options)
+    content = _inputs_content(as_pandas(X), options)
     n_rows = len(content.lines)
     if not n_rows:
         raise InputError("X has no rows.")
     beside = {"target": y, "group": groups, "time": times, "split": folds, "weights": weights}
-    for role, values in beside.items():
+    for role, given in beside.items():
+        values = as_pandas(given)
         label = "y" if role == "target" else role
         if values is None:
             continue
         if np.shape(values) not in ((n_rows,), (n_rows, 1)):
             raise InputError(f"X has {n_rows} rows, but {label} has the shape {np.shape(values)}.")
         content.names.append(f"({label})" if label in content.names else label)
-        content.columns.append(from_series(pd.DataFrame(values).iloc[:, 0]))
+        content.columns.append(with_plain_type(pd.DataFrame(values).iloc[:, 0]))
         options = replace(options, **{role: content.names[-1]})  # type: ignore[arg-type]
     if content.index is None and isinstance(y, pd.Series | pd.DataFrame):
         content.index = y.index

@@ -7,13 +7,14 @@ from bisect import bisect_left, bisect_right
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 from openpyxl.utils import range_boundaries
 from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
+from esl11bench.columns.text import SHEET_ERRORS, folded
 from esl11bench.errors import InputError, unknown
-from esl11bench.harness.data.tables.cells import SHEET_ERRORS, folded
-from esl11bench.harness.data.tables.content import Content, Text, as_text, from_texts
+from esl11bench.harness.data.tables.content import Content, used_columns
 from esl11bench.harness.data.tables.grid import Grid
 from esl11bench.harness.data.tables.options import ReadOptions, check_size
 
@@ -45,17 +46,7 @@ def _read_sheet(sheet: ReadOnlyWorksheet) -> dict[int, list[object]]:
 
 
 def _spelled(value: object) -> str:
-    if isinstance(value, float):
-        return re.sub(r"\.\d{3}$", r"\g<0>e0", str(value))  # with an exponent, 1.234 cannot be taken for thousands
     return "" if value is None or str(value).lower() in SHEET_ERRORS else str(value)
-
-
-def _column(values: list[object], sheet_has_numbers: bool) -> Text:
-    """Digits stored as text are codes, unless all the sheet's numbers were stored so."""
-    cells = [_spelled(value) for value in values]
-    are_digits = "".join(cells).isdecimal() and all(isinstance(value, str | None) for value in values)
-    are_codes = are_digits and (sheet_has_numbers or any(re.match(r"0\d", cell) for cell in cells))
-    return as_text(cells, "declared" if are_codes else "sheet")
 
 
 def read_workbook(data: bytes, options: ReadOptions, remarks: list[str]) -> Content:
@@ -75,6 +66,6 @@ def read_workbook(data: bytes, options: ReadOptions, remarks: list[str]) -> Cont
         raise InputError("It is empty, or has only one column.")
     spelled = pa.table({str(position): list(map(_spelled, column)) for position, column in enumerate(columns)})
     names, rows = Grid(spelled, lines, options).find_table({}, remarks)
-    body = [[column[row] for row in rows] for column in columns]
-    has_numbers = any(type(value) in (int, float) for values in body for value in values)
-    return from_texts(names, [_column(values, has_numbers) for values in body], lines[rows].tolist())
+    used = used_columns(names, spelled.take(rows).columns)
+    body: list[pd.Series | None] = [pd.Series(columns[position], dtype=object).iloc[rows] for position in used]
+    return Content([names[position] for position in used], body, lines[rows].tolist())
