@@ -12,14 +12,15 @@ from esl11bench.errors import InputError
 from esl11bench.pickling import stored
 
 MOST_LEVELS = 256  # of a category that get a column each
-_FEW_LEVELS = 20
 
 
-def common_levels(counts: np.ndarray) -> np.ndarray:
-    """Given each level's count of training rows, the positions of those that get a column, commonest first."""
+def common_levels(counts: np.ndarray, few: int = 20) -> np.ndarray:
+    """Given each level's count of training rows, the positions of those that get a column, commonest first.
+
+    Among more than `few` levels, one that is seen once gets none: it could only fit its row's noise.
+    """
     common = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-    # Among many levels, one that is seen once could only fit its row's noise.
-    return common[counts[common] > 1] if len(counts) > _FEW_LEVELS else common
+    return common[counts[common] > 1] if len(counts) > few else common
 
 
 @stored("expansion")

@@ -34,7 +34,12 @@ def as_pandas(table: Table) -> Table | pd.DataFrame | pd.Series:
         return known.to_arrow().to_pandas(**TO_PANDAS)
     if not isinstance(known, nw.DataFrame):
         return table
-    frame = known.to_arrow().to_pandas(**TO_PANDAS)
+    # Arrow has no type for these, and would hand over the addresses of objects.
+    foreign = [name for name, dtype in known.schema.items() if dtype in (nw.Object, nw.Int128, nw.UInt128)]
+    portable = known.with_columns(nw.lit(0).alias(name) for name in foreign) if foreign else known
+    frame = portable.to_arrow().to_pandas(**TO_PANDAS)
+    for name in foreign:
+        frame[name] = pd.Series(known[name].to_list(), dtype=object)
     for name, dtype in frame.dtypes.items():
         if dtype == "category" and not dtype.ordered:  # its levels are listed as they were met, where pandas sorts them
             frame[name] = frame[name].cat.reorder_categories(dtype.categories.sort_values())
@@ -43,7 +48,9 @@ def as_pandas(table: Table) -> Table | pd.DataFrame | pd.Series:
 
 def is_text(cells: pd.Series) -> bool:
     """Whether the column's type is text, rather than objects that may be text."""
-    return cells.dtype != object and cells.dtype.kind in "OU" and pd.api.types.is_string_dtype(cells.dtype)
+    return isinstance(cells.dtype, pd.StringDtype) or (
+        isinstance(cells.dtype, pd.ArrowDtype) and cells.dtype.kind == "U"
+    )
 
 
 def holds_text(cells: pd.Series) -> bool:

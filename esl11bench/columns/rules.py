@@ -22,6 +22,7 @@ Use: TypeAlias = Literal["input", "target", "label", "time", "number", "category
 _FEW = 10  # different values, which may as well be levels
 _RARE = 0.1  # of the cells
 _CURRENCIES = frozenset("$€£¥")
+_INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})  # of answers and sexes, which are typed in either case
 _PADDED = r"0\d+"
 _LONG = r"-?\d{15,}[1-9]0*"  # more digits than a float holds
 _COMPACT_DATE = r"(?:19|20)\d{6}"
@@ -123,15 +124,18 @@ class Rules:
         absent = text.MISSING_NUMBER.union(column.missing)
         words = {value: folded(spelled(value)) for value in values}
         known = _Cells(Counter({value: cells.counts[value] for value in values if words[value] not in absent}), example)
-        if use == "number":
-            return self._numbers(column, known, use) or column
+        if use == "number" and not known.counts:
+            return column
         if use == "category" or not known.counts:
             return self._levels(column, cells, use)
         if all(words[value] in text.BOOLEANS for value in known.counts):
             labels = replace(column, kind="category", levels={0: False, 1: True}, missing=tuple(sorted(absent)))
-            return column if use == "input" else labels
-        times = None if use == "label" else self._dates(column, known, use) or self._durations(column, known)
-        return times or self._numbers(column, known, use) or self._levels(column, cells, use)
+            return column if use in ("input", "number") else labels
+        if use not in ("label", "number") and (
+            times := self._dates(column, known, use) or self._durations(column, known)
+        ):
+            return times
+        return self._numbers(column, known, use) or self._levels(column, cells, use)
 
     def _refuse_strays(self, column: Column, cells: _Cells, strays: list[Hashable], is_measured: bool = False) -> None:
         """Refuse a column that is of its kind but for some faulty cells. Labels such as 2, 3 and "more" pass."""
@@ -194,6 +198,9 @@ class Rules:
             if use != "label":
                 is_measured = use in ("number", "time") or _look_measured(cells, numbers)
                 self._refuse_strays(column, cells, strays, is_measured)
+            return None
+        are_names = len(numbers) <= _FEW and all(re.fullmatch(r"\d+[A-Za-z]+", str(value)) for value in numbers)
+        if are_names and use != "number":  # as 4G and 5G are
             return None
         mark = self._decimal_mark(column, cells, numbers)
         if use != "number" and (twins := _twins(numbers, mark or ".")):
@@ -268,11 +275,12 @@ class Rules:
         if not clashes:
             return all(text.is_word(spelling) and text.is_plainly_cased(spelling) for spelling in counts)
         if len(forms) == 1 or not all(text.is_plainly_cased(form) for word in clashes for form in clashes[word]):
+            self.notes["levels that differ only in case stay apart"].append(column.name)
             return False
         for word, spellings in clashes.items():
             # Careless typing is rare, or it touches other levels too. Polish beside polish may be neither.
             is_careless = len(clashes) > 1 or min(spellings.values()) <= max(_FEW / 2, _RARE * spellings.total())
-            if word in ("yes", "no") or (text.is_word(word) and is_careless):
+            if word in ("yes", "no") or set(forms) in _INITIALS or (text.is_word(word) and is_careless):
                 return True
         first, second, *_ = next(iter(clashes.values()))
         self._doubt(

@@ -63,8 +63,10 @@ def label(text: str) -> str:
 
 
 def is_plainly_cased(text: str) -> bool:
-    """Whether it is written as one of word, WORD and Word. Symbols such as mW, Mb and Aa are not."""
-    return text in (text.lower(), text.upper()) or (is_word(text) and text in (text.title(), text.capitalize()))
+    """Whether each of its words is written as word, WORD or Word. Symbols such as mW, Mb and Aa are not."""
+    if not is_word(text):
+        return text in (text.lower(), text.upper())
+    return all(word in (word.lower(), word.upper(), word.capitalize()) for word in re.split(r"[\W\d_]+", text))
 
 
 def is_word(text: str) -> bool:

@@ -61,6 +61,14 @@ def test_objects_in_an_array_or_in_lists_are_typed_as_in_a_frame():
         np.testing.assert_array_equal(fitted(other).predict(other), expected)
 
 
+def test_polars_types_that_arrow_lacks(model):
+    table = pl.from_pandas(TABLE)
+    odd = table.with_columns(
+        pl.col("account").cast(pl.Int128), shop=pl.Series(table["shop"].to_list(), dtype=pl.Object)
+    )
+    np.testing.assert_array_equal(model.predict(odd), model.predict(TABLE))
+
+
 def test_columns_in_another_order_are_refused(model):
     with pytest.raises(ValueError, match="order"):
         model.predict(TABLE.iloc[:, ::-1])

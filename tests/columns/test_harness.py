@@ -53,6 +53,12 @@ def test_a_file_and_a_frame_give_the_same_set():
     assert filed.y.dtype == framed.y.dtype == bool and filed.y.tolist() == TABLE.y.tolist()
 
 
+def test_options_change_what_a_column_is():
+    table = TABLE.assign(gone=-999, lift=TABLE.lift.astype(str))
+    X = of_frame(table, target="y", missing=["-999"], numeric=["postcode", "lift"]).X
+    assert "gone" not in X and X.lift.tolist() == TABLE.lift.tolist() and X.postcode.min() == 2134
+
+
 def test_classes_keep_their_type():
     for y in ["1", "2"] * 30, pd.Categorical([10, 2] * 30), [3, 4] * 30:
         assert of_frame(TABLE.assign(y=y)).y.tolist() == list(y)

@@ -21,6 +21,7 @@ from esl11bench.harness.study.splits import Split
 Inputs: TypeAlias = Matrix | pd.DataFrame
 
 _MOST_DENSE_VALUES = 4 * MOST_VALUES  # a larger matrix of levels is sparse
+_FEW_LEVELS = 50  # up to which every level has a column, however rare; the suites' reference scores rest on this
 
 
 class Encoded(NamedTuple):
@@ -76,7 +77,7 @@ class _Category:
     def learn(cls, name: str, cells: pd.Series, train: np.ndarray) -> Self:
         column = pd.Categorical(cells)
         codes, counts = np.unique(column.codes[train], return_counts=True)
-        common = np.sort(codes[common_levels(counts)])
+        common = np.sort(codes[common_levels(counts, _FEW_LEVELS)])
         if len(common) == len(codes) == 2:  # one column tells them apart
             common = common[1:]
         levels = [*column.categories.tolist(), None]

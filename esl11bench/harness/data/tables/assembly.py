@@ -42,10 +42,11 @@ def _uses(names: list[str], roles: dict[str, int], options: ReadOptions) -> dict
 def _distinct_names(names: list[str]) -> list[str]:
     """A name that is empty or repeated is told apart by its column's number."""
     repeats = Counter(names)
-    return [
+    distinct = [
         f"column {number}" if not name else f"{name} ({number})" if repeats[name] > 1 else name
         for number, name in enumerate(names, start=1)
     ]
+    return distinct if len(set(distinct)) == len(names) else _distinct_names(distinct)
 
 
 class _Assembler:

@@ -30,7 +30,7 @@ def _gives_classes_away(numbers: np.ndarray, target: Values) -> bool:
     classes = pd.factorize(target)[0][np.argsort(numbers)]
     classes = classes[classes >= 0]
     n_classes = len(set(classes.tolist()))
-    n_blocks = 1 + np.count_nonzero(np.diff(classes))
+    n_blocks = 1 + int(np.count_nonzero(np.diff(classes)))
     return 1 < n_classes <= len(classes) / _LEAST_COUNT and n_blocks <= n_classes + len(classes) // _LONG_COUNT
 
 
@@ -57,6 +57,8 @@ def _are_row_numbers(content: Content, position: int, numbers: np.ndarray, targe
 def why_no_input(content: Content, position: int, column: Column, values: Values, target: Values) -> str | None:
     """Why a study is better without a column that can be read: it says nothing, or it may say where the row was."""
     numbers = values.codes if isinstance(values, pd.Categorical) else values
+    if pd.isna(values).all():
+        return "empty"
     if numbers.min() == numbers.max():  # a missing value makes them differ
         return "constant"
     if column.kind != "number" or (numbers != numbers.round()).any():
