@@ -171,6 +171,14 @@ class Preloaded(models.Centroids):
 """
 
 
+def test_a_study_that_calls_no_kernel_compiles_none(project):
+    project.write("both.py", "from esl11bench import NeuralNetClassifier\nfrom models import Centroids")
+    project.environment["ESL11BENCH_KERNEL_CACHE"] = str(project.folder / "cache")
+    options = "--methods", "logistic", "--features", "screened,pca"
+    project.run(*project.comparing("both:Centroids", folds=None), *options, report=False)
+    assert not (project.folder / "cache").exists()
+
+
 def test_the_common_kernels_are_loaded_before_a_cell_begins(project):
     project.write("preloaded.py", PRELOADED)
     project.run(*project.comparing("preloaded:Preloaded", folds=None), report=False)

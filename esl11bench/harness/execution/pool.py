@@ -56,7 +56,7 @@ class Cancelled(Exception):
 
 
 class _NeedsKernels(Exception):
-    """The method is importing the kernels, so it should start again from the template that has loaded them."""
+    """The method uses the kernels, so it should start again from the template that has loaded them."""
 
 
 def worker_environment(threads: int) -> dict[str, str]:
@@ -114,6 +114,12 @@ def _shared_templates(*_all_that_they_depend_on: Hashable) -> _Templates:
     return _Templates()
 
 
+def _uses_kernels(task: Task, journal: Journal) -> bool:
+    """Whether a worker has called a kernel, or is about to: a built-in method imports them only to call them."""
+    is_builtin_cell = task.method.is_builtin and bool(task.identity.method)
+    return bool(journal[Kind.KERNELS]) or (is_builtin_cell and _COMPILER in journal[Kind.MODULE])
+
+
 def failure(task: Task, status: Status, message: str, traceback: str = "") -> Cell | Selection:
     kind = Cell if task.identity.method else Selection
     return kind.failure(status, message, traceback)
@@ -143,7 +149,7 @@ class Pool:
 
     def call(self, imports: Imports, function: Callable[..., Result], *arguments: object) -> tuple[Result, Journal]:
         """Call a function in a new worker, and return its result and journal. Raises `Raised` or `Died`."""
-        check = partial(self._check, lambda: False, wants_kernels=False)
+        check = partial(self._check, is_cancelled=lambda: False)
         with closing(self._worker(imports, False, check)) as process:
             return process.call(function, *arguments, check=partial(check, since=time.monotonic())), process.journal
 
@@ -151,15 +157,21 @@ class Pool:
         """Return the task's record, whatever becomes of its worker. Raises `Cancelled`."""
         imports = Imports.of(task.method, task.metric if task.identity.method else "")
         has_kernels = imports in self._with_kernels
-        check = partial(self._check, is_cancelled, wants_kernels=not has_kernels)
+
+        def check(process: Process, since: float = math.inf) -> None:
+            if not has_kernels and _uses_kernels(task, process.journal):
+                raise _NeedsKernels
+            self._check(process, is_cancelled, since)
+
         began = time.time_ns()
         journal = None
         try:
             with closing(self._worker(imports, has_kernels, check)) as process:
                 journal = process.journal
-                check(process)
                 arguments = task, _Pickled(pickled_data), self._setup.cpu_timeout
                 record = process.call(steps.run_task, *arguments, check=partial(check, since=time.monotonic()))
+                if not has_kernels and _uses_kernels(task, journal):  # it was too quick to be stopped
+                    raise _NeedsKernels
         except _NeedsKernels:
             self._with_kernels.add(imports)
             return self.run(task, pickled_data, is_cancelled)
@@ -176,16 +188,12 @@ class Pool:
             record.used = self.observer.usage(journal, imports.pickled, began, record.is_ok)
         return record
 
-    def _check(
-        self, is_cancelled: Callable[[], bool], process: Process, wants_kernels: bool, since: float = math.inf
-    ) -> None:
+    def _check(self, process: Process, is_cancelled: Callable[[], bool], since: float = math.inf) -> None:
         """Raise if a busy worker should be stopped. `since` is when it began to run anything of the user's."""
         journal = process.journal
         if is_cancelled():
             raise Cancelled
-        if wants_kernels and _COMPILER in journal[Kind.MODULE]:
-            raise _NeedsKernels
-        self.compiling[threading.get_ident()] = journal[Kind.COMPILING].get("", "")
+        self.compiling[threading.get_ident()] = journal[Kind.KERNELS].get("", "")
         start = float(journal[Kind.STARTED].get("", since + _IMPORT_SECONDS))
         if time.monotonic() >= start + (self._setup.timeout or math.inf):
             raise TimeoutError

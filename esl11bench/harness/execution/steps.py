@@ -78,7 +78,7 @@ def import_libraries() -> None:
     for X in np.eye(2), pd.DataFrame(np.eye(2), columns=["a", "b"]):
         DecisionTreeClassifier().fit(X, [0, 1]).predict_proba(X)
     machine()
-    compile_progress.show = partial(worker.write_journal, Kind.COMPILING, "")
+    compile_progress.show = partial(worker.write_journal, Kind.KERNELS, "")
     watcher.watch_imports()
     gc.enable()
 

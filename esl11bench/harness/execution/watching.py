@@ -41,7 +41,7 @@ class Kind(StrEnum):
     VARIABLE = auto()  # of the environment
     WRITTEN = auto()  # a file, or a new folder with all that is in it
     STARTED = auto()  # the imports are over, and the timeout runs; when, by `time.monotonic`
-    COMPILING = auto()  # no name; how far the kernels are
+    KERNELS = auto()  # it has called one; how far it is with compiling, if it is
 
 
 Journal: TypeAlias = dict[Kind, dict[str, str]]
@@ -179,9 +179,11 @@ class Watcher(MetaPathFinder):
         elif event in ("write", "os.rename") or (event == "os.mkdir" and signature(path) == ABSENT):
             self.note(Kind.WRITTEN, str(path))
         elif event in ("open", "sqlite3.connect"):
-            # We read the cache of kernels, and these two read source and metadata, whoever called them.
-            readers = f"{PACKAGE}.kernels", __name__, "linecache", "importlib.metadata"
-            if not _module_of(_caller(frame, stop_at=readers)).startswith(readers):
+            own_readers = __name__, "linecache", "importlib.metadata"  # of source and metadata, whoever called them
+            reader = _module_of(_caller(frame, stop_at=own_readers))
+            if reader.startswith(f"{PACKAGE}.kernels"):  # which is looking in its cache
+                self.note(Kind.KERNELS, "")
+            elif not reader.startswith(own_readers):
                 self.note(Kind.FILE, str(path), signature(path))
         elif event != "os.mkdir" and self.is_users(_caller(frame, stop_at=("importlib._", "importlib.metadata"))):
             self.note(Kind.LISTING, str(path), listing_digest(path))
