@@ -10,7 +10,7 @@ run: .venv/has-package
 
 # Once, so that the tests' two processes do not both compile them.
 kernels: .venv/has-dev
-	$(BIN)/python -c 'import sys; from esl11bench.harness.execution.rehearsal import rehearse; rehearse(may_fork=sys.platform == "linux")'
+	$(BIN)/esl11bench compile
 
 test: kernels
 	$(BIN)/pytest -q -n 2 --dist worksteal
