@@ -60,9 +60,9 @@ def fit(suite: str, method: str, datasets: list[str], folder: Path, jobs: int | 
     plan = make_plan(preset, [load_dataset(name) for name in datasets], [chosen])
     options = RunOptions(jobs=jobs, retry_failed=True, cpu_timeout=CPU_LIMIT)
     with Runner(options, plain_console(), threads=1, folders=[]) as runner:
-        stock = runner.take_stock(plan, folder)
+        schedule = runner.schedule(plan, folder)
         with open_store(folder) as store:
-            records = runner.run(plan, stock, store)
+            records = runner.run(plan, schedule, store)
     study = StoredStudy(plan.manifest, records)
     manifest = study.as_reference(calibration_seconds())
     reference = manifest.reference

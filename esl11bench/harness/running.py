@@ -1,10 +1,12 @@
 """From a study and its data to stored cells and a report."""
 
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 from rich.console import Console
@@ -13,8 +15,7 @@ from esl11bench.errors import unknown
 from esl11bench.harness.arguments import Arguments, given_estimators, pickled_scorer, results_folder
 from esl11bench.harness.console import plain_console, say
 from esl11bench.harness.data.dataset import Dataset
-from esl11bench.harness.execution.running import Runner, RunOptions
-from esl11bench.harness.execution.stock import Stock
+from esl11bench.harness.execution.running import Runner, RunOptions, Schedule
 from esl11bench.harness.reference.dividing import divide, join
 from esl11bench.harness.report.build import refresh_report
 from esl11bench.harness.results.store import check_folder, open_store
@@ -25,10 +26,11 @@ from esl11bench.harness.study.building import addresses
 from esl11bench.harness.study.checking import check_method, check_scorer, check_selector
 from esl11bench.harness.study.describing import add_labels
 from esl11bench.harness.study.methods import GivenEstimator, check_library, choose_methods, is_unamended
+from esl11bench.harness.study.origins import record_code, record_sources
 from esl11bench.harness.study.plan import Plan, common_task, make_plan
 from esl11bench.harness.study.scoring import PickledScorer
 from esl11bench.harness.study.sources import load_sources, source_names
-from esl11bench.harness.study.spec import Source, Study, builtin_specs
+from esl11bench.harness.study.spec import Reading, Source, Study, builtin_specs
 from esl11bench.harness.study.splits import Split
 from esl11bench.harness.study.splits.given import splitter_splits
 from esl11bench.harness.tables import GivenTables
@@ -64,17 +66,17 @@ def carry_out(request: Request, arguments: Arguments) -> Results:
             request, given_estimators(arguments["estimators"]), pickled_scorer(arguments["metric"]), runner, console
         )
         folder = out or Path(scratch)
-        stock = runner.take_stock(plan, folder)
-        _check_due_methods(stock, plan.manifest.task, runner)
+        schedule = runner.schedule(plan, folder)
+        _check_due_methods(schedule, plan.manifest.task, runner)
         if arguments["dry_run"]:
-            stock.announce(console)
-            _list_cells(plan, stock, console)
-            return Results(StoredStudy(plan.manifest, {**stock.stored, **plan.dataset_records}), out)
+            schedule.announce(console)
+            _list_cells(plan, schedule, console)
+            return Results(StoredStudy(plan.manifest, {**schedule.stored, **plan.dataset_records}), out, plan)
         with open_store(folder) as store:
-            stored = StoredStudy(plan.manifest, runner.run(plan, stock, store))
+            stored = StoredStudy(plan.manifest, runner.run(plan, schedule, store))
             if out:
                 refresh_report(stored, store, console)
-    return Results(stored, out)
+    return Results(stored, out, plan)
 
 
 def _plan(
@@ -103,12 +105,13 @@ def _plan(
     plan = make_plan(study, datasets, methods, scorer, partial(_run_splitter, runner), task, shipped)
     for line in plan.account:
         say(console, line)
-    _name_weights(request, plan)
     if is_own_scorer(plan.manifest.metric):
         _check_own_scorer(plan, scorer, runner)
     if division:
         join(plan.manifest, division)
     add_labels(plan.manifest, study)
+    record_code(plan.manifest, study, methods, estimators, request.folder)
+    record_sources(plan.manifest, _sources(request), request.folder, request.data_dir)
     return plan
 
 
@@ -118,20 +121,22 @@ def _load(request: Request, sources: Sequence[Source], console: Console) -> list
     return load_sources(sources, request.folder, request.data_dir, request.study.seed, console)
 
 
-def _name_weights(request: Request, plan: Plan) -> None:
-    """Record the name of each set's column of weights."""
-    study = request.study
-    if request.tables:
-        weight_columns = dict.fromkeys(request.tables.items, request.tables.reading.weights)
-    else:
-        weight_columns = dict(zip(source_names(study.datasets), (s.weights for s in study.datasets), strict=True))
-    for name, info in plan.manifest.datasets.items():
-        if isinstance(column := weight_columns.get(name), str):
-            info.weights = column
+def _sources(request: Request) -> dict[str, Reading]:
+    """How each data set is read, by name: a `Source`, unless it was given in memory."""
+    tables = request.tables
+    if tables is None:
+        return dict(zip(source_names(request.study.datasets), request.study.datasets, strict=True))
+    reading = tables.reading.model_dump(exclude_defaults=True)
+    return {
+        name: Source(**reading, path=Path(item), test=None if test is None else Path(test))
+        if isinstance(item, str | os.PathLike)
+        else tables.reading
+        for (name, item), test in zip_longest(tables.items.items(), tables.tests)
+    }
 
 
 def _check_amended(request: Request, families: list[str], console: Console) -> None:
-    """After a slip in a name, a method would run without its settings."""
+    """Refuse settings for an unknown method, since after a slip in its name it would run without them."""
     for name in request.amended:
         if name in families:
             continue
@@ -164,10 +169,10 @@ def _check_own_scorer(plan: Plan, scorer: PickledScorer | None, runner: Runner) 
         plan.manifest.datasets[dataset].scorer_fingerprints = {name: found}
 
 
-def _check_due_methods(stock: Stock, task: str, runner: Runner) -> None:
+def _check_due_methods(schedule: Schedule, task: str, runner: Runner) -> None:
     """What is stored or built in needs no trial, so resuming starts no worker for it."""
-    selectors = {job.task.method.name: job.task.method for job in stock.due if not job.is_cell}
-    methods = {job.task.method.name: job.task.method for job in stock.due if job.is_cell}
+    selectors = {job.task.method.name: job.task.method for job in schedule.due if not job.is_cell}
+    methods = {job.task.method.name: job.task.method for job in schedule.due if job.is_cell}
     for method in methods.values():
         check_library(method)
     for selector in selectors.values():
@@ -178,12 +183,12 @@ def _check_due_methods(stock: Stock, task: str, runner: Runner) -> None:
             runner.inspect(method, check_method, method, task)
 
 
-def _list_cells(plan: Plan, stock: Stock, console: Console) -> None:
+def _list_cells(plan: Plan, schedule: Schedule, console: Console) -> None:
     cells = [job for job in plan.jobs if job.is_cell]
     families = Counter(job.task.method.family for job in cells)
     for family, n_cells in list(families.items())[:_MOST_LISTED_METHODS]:
         due = Counter(
-            job.task.identity.dataset for job in cells if job.task.method.family == family and job in stock.due
+            job.task.identity.dataset for job in cells if job.task.method.family == family and job in schedule.due
         )
         by_set = ", ".join(f"{name} {count:,}" for name, count in due.items())
         where = f" ({by_set})" if due and len(plan.datasets) > 1 else ""

@@ -16,7 +16,7 @@ class InlineRunner(Runner):
     def call(self, label, addresses, function, *arguments):
         return function(*arguments)
 
-    def run(self, plan, stock, store):
+    def run(self, plan, schedule, store):
         global current
         records = {}
         for job in plan.jobs:

@@ -156,6 +156,7 @@ def _score(task: Task, data: Dataset) -> Cell:
         tune_seconds=tuning.seconds,
         fit_seconds=fitting.seconds - watch.stopwatch.seconds,
         predict_seconds=predicting.seconds,
+        predict_cpu_seconds=predicting.cpu_seconds,
         cpu_seconds=tuning.cpu_seconds + fitting.cpu_seconds - watch.stopwatch.cpu_seconds + predicting.cpu_seconds,
         settings=settings,
         ignored_weights=data.weights is not None and not model.is_weighted,

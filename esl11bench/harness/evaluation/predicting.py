@@ -55,7 +55,7 @@ class Model:
             totals = np.bincount(y, weights if self.is_weighted else None, self.n_classes)
             self._shares = totals / totals.sum()
             self._present, y = np.unique(y, return_inverse=True)
-        self.estimator.fit(self._inputs(X), y.copy(), **options)
+        self.estimator.fit(self.inputs(X), y.copy(), **options)
 
     def _inner_protocol(self, rows: Rows) -> dict[str, object]:
         """What a built-in method that tunes itself needs, to keep groups whole and time in order."""
@@ -92,7 +92,8 @@ class Model:
         weights = probe.weights if self.is_weighted else None
         return balancing.correction_made(probabilities, probe.y, weights, self._shares)
 
-    def _inputs(self, X: Inputs) -> Inputs:
+    def inputs(self, X: Inputs) -> Inputs:
+        """The inputs as the estimator takes them: dense, if they were made so for its fit."""
         return sparse.csr_array(X).toarray() if self._densify else X
 
     @property
@@ -101,13 +102,13 @@ class Model:
 
     def raw(self, X: Inputs) -> np.ndarray:
         if self.has_probabilities:
-            return self.estimator.predict_proba(self._inputs(X))
-        return self.estimator.predict(self._inputs(X))
+            return self.estimator.predict_proba(self.inputs(X))
+        return self.estimator.predict(self.inputs(X))
 
     def predict(self, X: Inputs, truth: np.ndarray) -> Predictions:
         if not self.has_probabilities or self.is_builtin or not hasattr(self.estimator, "predict"):
             return self._checked(self.raw(X), truth)
-        chosen = self._classes(self.estimator.predict(self._inputs(X.copy())), len(truth))
+        chosen = self._classes(self.estimator.predict(self.inputs(X.copy())), len(truth))
         predictions = self._checked(self.raw(X), truth)._replace(predicted=chosen)
         assert predictions.probabilities is not None
         shortfall = predictions.probabilities.max(axis=1) - predictions.probabilities[np.arange(len(chosen)), chosen]
@@ -120,11 +121,11 @@ class Model:
     def predict_stages(self, X: Inputs, truth: np.ndarray, wanted: set[int]) -> Iterator[tuple[int, Predictions]]:
         """The predictions after each wanted number of rounds."""
         if hasattr(self.estimator, "stages"):  # these are calls, so only the wanted rounds are paid for
-            calls = self.estimator.stages(self._inputs(X))
+            calls = self.estimator.stages(self.inputs(X))
         elif self.has_probabilities:
-            calls = (partial(np.asarray, raw) for raw in self.estimator.staged_predict_proba(self._inputs(X)))
+            calls = (partial(np.asarray, raw) for raw in self.estimator.staged_predict_proba(self.inputs(X)))
         else:
-            calls = (partial(np.asarray, raw) for raw in self.estimator.staged_predict(self._inputs(X)))
+            calls = (partial(np.asarray, raw) for raw in self.estimator.staged_predict(self.inputs(X)))
         for rounds, call in enumerate(calls, start=1):
             if rounds in wanted:
                 yield rounds, self._checked(call(), truth)
@@ -135,11 +136,11 @@ class Model:
         scikit-learn's ranking scorers prefer that to probabilities, which tie where they reach 0 or 1.
         """
         if not self.n_classes:
-            return with_distribution(self.estimator, self._inputs(X), predictions)
+            return with_distribution(self.estimator, self.inputs(X), predictions)
         if not hasattr(self.estimator, "decision_function") or (self.is_builtin and self.has_probabilities):
             return predictions
         try:
-            values = np.asarray(self.estimator.decision_function(self._inputs(X)), float)
+            values = np.asarray(self.estimator.decision_function(self.inputs(X)), float)
         except Exception as error:
             warnings.warn(f"The decision function was not scored: {error!r}", stacklevel=1)
             return predictions
