@@ -147,7 +147,7 @@ def _check_amended(request: Request, families: list[str], console: Console) -> N
 
 
 def _run_splitter(runner: Runner, data: Dataset, cv: object, seed: int) -> list[Split]:
-    """One that a study names in the user's own module is imported only by a worker."""
+    """Get a splitter's splits. One that a study names in the user's own module is imported only by a worker."""
     named = [cv] if isinstance(cv, str) else list(addresses(cv))
     if all(address.startswith("sklearn.") for address in named):
         return splitter_splits(data, cv, seed)
@@ -170,7 +170,7 @@ def _check_own_scorer(plan: Plan, scorer: PickledScorer | None, runner: Runner) 
 
 
 def _check_due_methods(schedule: Schedule, task: str, runner: Runner) -> None:
-    """What is stored or built in needs no trial, so resuming starts no worker for it."""
+    """Try out each method that has cells to run. One that is built in needs no trial, and so no worker."""
     selectors = {job.task.method.name: job.task.method for job in schedule.due if not job.is_cell}
     methods = {job.task.method.name: job.task.method for job in schedule.due if job.is_cell}
     for method in methods.values():

@@ -39,7 +39,7 @@ def _opened(study: PathLike | Mapping[str, object]) -> tuple[Layer, Path]:
 
 
 def _cut_down(study: Study, names: Names | None, half: str | None) -> Study:
-    """To the named data sets, which are the study's own or the catalogue's, and to one half of a suite."""
+    """Cut a study down to the named data sets, its own or the catalogue's, and to one half of a suite."""
     if names is None and half is None:
         return study
     listed_names = source_names(study.datasets)

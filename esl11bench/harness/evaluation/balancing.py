@@ -8,6 +8,8 @@ assumes others, and dividing by the training shares would correct it twice.
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from esl11bench.harness.study.building import parameters
+
 _REWEIGHTING_PARAMETERS = {
     "auto_class_weights", "class_prior", "class_weight", "class_weights", "is_unbalance", "priors",
     "sampling_strategy", "scale_pos_weight",
@@ -18,9 +20,8 @@ _NOTABLE_RATIO = 2.0
 
 
 def _parameters(estimator: BaseEstimator) -> list[tuple[str, object]]:
-    """At every depth, without the names of the steps that they belong to."""
-    params = estimator.get_params() if hasattr(estimator, "get_params") else getattr(estimator, "__dict__", {})
-    return [(key.rpartition("__")[2], value) for key, value in params.items()]
+    """The parameters at every depth, without the names of the steps that they belong to."""
+    return [(key.rpartition("__")[2], value) for key, value in parameters(estimator).items()]
 
 
 def declares_reweighting(estimator: BaseEstimator) -> bool:

@@ -26,7 +26,7 @@ from esl11bench.harness.study.task import Task
 
 
 def perform(task: Task, data: Dataset) -> Cell | Selection:
-    """`data.y` holds class codes or numbers."""
+    """Do one task, on a data set whose classes are codes."""
     # For estimators that draw from the global generators.
     random.seed(task.seed)
     np.random.seed(task.seed)  # noqa: NPY002
@@ -62,7 +62,7 @@ def select_columns(task: Task, data: Dataset) -> Selection:
 
 
 def takes_frame(method: Method, data: Dataset) -> bool:
-    """A built-in method has no use for names, so plain numbers reach it as they are, sparse or not."""
+    """Whether the method gets a DataFrame. A built-in one has no use for names, so plain numbers stay as they are."""
     if method.spec.inputs != "frame":
         return False
     return isinstance(data.X, pd.DataFrame) or not method.is_builtin or bool(method.spec.before)
@@ -100,7 +100,7 @@ def _inner_folds(task: Task, data: Dataset, train: Rows, seed: int) -> list[Inne
 
 
 def _tune(task: Task, data: Dataset, train: Rows) -> Settings:
-    """Every method gets the same inner folds."""
+    """Choose the method's settings, on the inner folds that every method gets."""
     seed = seed_from(task.study_seed, "tuning", task.identity.split)
     folds = _inner_folds(task, data, train, seed)
     metric = load_metric(task.metric, task.scorer)

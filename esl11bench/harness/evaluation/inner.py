@@ -8,7 +8,7 @@ from esl11bench.harness.study.splits import Split, forward_splits, make_folds, m
 
 
 def inner_splits(rows: Rows, stratified: bool, tuning: Tuning, seed: int) -> list[Split]:
-    """Empty if the rows are too few. On a large set, the first folds already hold out enough rows to choose by."""
+    """The folds to tune on: none if the rows are too few, and only the first if those hold out enough rows."""
     if rows.times is not None:
         n_folds = min(tuning.folds, len(np.unique(rows.times)) - 1)
         # The latest comes first, since it is the most like the test.

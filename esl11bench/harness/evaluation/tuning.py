@@ -18,7 +18,7 @@ _CHECKPOINTS = 10
 
 
 class Loss(NamedTuple):
-    """Sorts the best first."""
+    """How well a candidate did on the held-out rows. The best sorts first."""
 
     is_undefined: bool  # the study's metric was undefined, so this is the error rate or the squared error
     value: float
@@ -39,7 +39,7 @@ class Tuner:
     labels: np.ndarray | None  # of the classes, for scorers
 
     def best(self, candidates: list[Settings]) -> Settings:
-        """With the best number of rounds, if the method is staged."""
+        """The candidate with the least loss, with the best number of rounds if the method is staged."""
         if len(candidates) == 1 and not self.spec.staged:
             return candidates[0]
         if not self.folds:

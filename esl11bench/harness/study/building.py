@@ -119,12 +119,12 @@ def _unfitted_copy(estimator: Foreign) -> Foreign:
 
 
 def parameters(estimator: Foreign) -> dict[str, Foreign]:
-    """Those of the estimators within it too. An object without `get_params` has its attributes."""
+    """An estimator's parameters, with those of the estimators within it, or its attributes if it lists none."""
     return dict(estimator.get_params() if hasattr(estimator, "get_params") else getattr(estimator, "__dict__", {}))
 
 
 def _unlisted_parameters(estimator: Foreign) -> set[str]:
-    """Those that its constructor takes but `get_params` omits, as CatBoost's does all that were left at default."""
+    """The parameters that its constructor takes but `get_params` omits, as CatBoost's does those at default."""
     if type(estimator).__module__.partition(".")[0] == "sklearn" or inspect.isclass(estimator):
         return set()
     if hasattr(estimator, "get_params") and hasattr(estimator, "set_params"):

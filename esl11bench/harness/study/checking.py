@@ -80,7 +80,7 @@ def check_selector(selector: Method) -> None:
 
 
 def check_scorer(name: str, pickled: PickledScorer | None, rehearsals: dict[str, Predictions]) -> TriedScorer:
-    """The rehearsals are by data set."""
+    """Try the user's scorer on made-up predictions for each data set."""
     try:
         scorer = load_scorer(name, pickled)
     except (Exception, SystemExit) as error:

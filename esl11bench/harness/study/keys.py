@@ -36,12 +36,12 @@ _KEYED_APART = {
 
 @cache
 def _type_name(dtype: np.dtype) -> str:
-    """Naming a type takes longer than hashing a split."""
+    """A type's name, which is cached because naming a type takes longer than hashing a split."""
     return str(dtype)
 
 
 def content_digest(*parts: object) -> str:
-    """Of arrays, sparse arrays, frames and plain values."""
+    """A digest of arrays, sparse arrays, frames and plain values."""
     hashed = hashlib.sha256()
     for part in parts:
         if isinstance(part, pd.DataFrame):
@@ -63,7 +63,7 @@ def content_digest(*parts: object) -> str:
 
 
 def _declared_levels(frame: pd.DataFrame) -> list[object]:
-    """Those of each category whose levels cannot be told from its values."""
+    """The levels of each category whose levels cannot be told from its values."""
     declared: list[object] = []
     for name, column in frame.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -74,7 +74,7 @@ def _declared_levels(frame: pd.DataFrame) -> list[object]:
 
 
 def data_digest(data: Dataset, classes: Sequence[object]) -> str:
-    """Of all that a cell can see of a data set, whose classes are coded."""
+    """A digest of all that a cell can see of a data set, whose classes are coded."""
     parts = [data.X, data.y, data.groups, list(classes), data.feature_names]
     for name, values in ("times", data.times), ("folds", data.folds), ("weights", data.weights):
         if values is not None:
@@ -87,7 +87,7 @@ def split_digest(split: Split) -> str:
 
 
 def pickle_digest(pickled: bytes) -> str:
-    """Of an object and any code that it carries, leaving out what varies between two pickles of it.
+    """A digest of an object and any code that it carries, without what varies between two pickles of it.
 
     That is which equal strings are one object, and the random tag that cloudpickle gives a class.
     """
@@ -126,7 +126,7 @@ class Job:
 
 
 def method_digest(method: Method) -> str:
-    """Of a method's settings, and of the object that it carries, if any."""
+    """A digest of a method's settings, and of the object that it carries, if any."""
     settings = method.spec.model_dump(exclude=_IDLE_SETTINGS, exclude_defaults=True)
     carried = pickle_digest(method.pickled) if method.pickled else ""
     return digest([settings, list(method.spec.search), carried])

@@ -96,7 +96,7 @@ def is_unamended(method: Method, task: str) -> bool:
 
 
 def _given(name: str | None, estimator: object, study: Study) -> Method:
-    """The study's table of the same name may give it settings."""
+    """A method from the user's estimator, with any settings from the study's table of the same name."""
     address = pickled = None
     if isinstance(estimator, str):
         address = as_address(estimator)
@@ -149,7 +149,7 @@ def _loose(name: str) -> str:
 
 
 def _listed_names(study: Study, given_names: set[str], task: str) -> list[str]:
-    """Spelled as they are defined. A table under a given estimator's name belongs to that estimator."""
+    """The study's methods, spelled as they are defined. A table under a given estimator's name is that one's."""
     if study.methods is None:
         listed = DEFAULT_METHODS[task] + [name for name in study.method if name not in given_names]
     else:

@@ -21,7 +21,7 @@ def load_scorer(name: str, scorer: PickledScorer | None) -> Scorer:
 
 
 def load_metric(name: str, scorer: PickledScorer | None) -> Metric:
-    """Only a worker may load one of the user's own."""
+    """The metric of this name. One of the user's own runs their code, so only a worker may load it."""
     if is_own_scorer(name):
         return scorer_metric(name, load_scorer(name, scorer))
     return find_metric(name)

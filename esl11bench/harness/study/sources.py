@@ -46,7 +46,7 @@ def read_options(reading: Reading) -> ReadOptions:
 def load_sources(
     sources: Sequence[Source], folder: Path, data_dir: Path | None, seed: int, console: Console
 ) -> list[Dataset]:
-    """Relative paths start from `folder`."""
+    """Read each data set, and print what was understood of it. Relative paths start from `folder`."""
     datasets = []
     for name, source in zip(source_names(sources), sources, strict=True):
         if source.path is None:

@@ -14,7 +14,7 @@ from esl11bench.harness.study.splits import Split, seed_from
 
 @dataclass(frozen=True)
 class Task:
-    """A selection has an empty `identity.method`, and its selector as `method`."""
+    """One cell or selection to work out. A selection has an empty `identity.method`, and its selector as `method`."""
 
     identity: Identity
     method: Method

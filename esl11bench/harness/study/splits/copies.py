@@ -67,8 +67,9 @@ def _as_numbers(X: Matrix | pd.DataFrame) -> Matrix:
     """The inputs with each category as its codes."""
     if not isinstance(X, pd.DataFrame):
         return X
-    columns = [column if column.dtype.kind == "f" else pd.factorize(column)[0] for _, column in X.items()]
-    return np.array(columns, float).T
+    numbers, others = X.select_dtypes("number"), X.select_dtypes(exclude="number")
+    codes = [pd.factorize(column)[0] for _, column in others.items()]
+    return np.column_stack([numbers.to_numpy(float, na_value=np.nan), *codes])
 
 
 def _row_hashes(X: Matrix, shifts: np.ndarray | None = None) -> np.ndarray:

@@ -26,7 +26,7 @@ class Splitting(NamedTuple):
 
 
 def _source_of_splits(data: Dataset, protocol: Protocol) -> str:
-    """Refuses options that contradict each other."""
+    """Which kind of split a data set gets. Options that contradict each other are refused."""
     is_random = protocol.kind == "folds" or protocol.holdout is not None
     if data.folds is not None:
         if is_random or protocol.cv is not None or data.fixed_splits:
@@ -46,7 +46,7 @@ def _source_of_splits(data: Dataset, protocol: Protocol) -> str:
 
 
 def count_splits(data: Dataset, protocol: Protocol) -> int:
-    """Without making them. A splitter counts as one, since it says only by running."""
+    """Count the splits without making them. A splitter counts as one, since it says only by running."""
     source = _source_of_splits(data, protocol)
     if source == "standard":
         return len(data.fixed_splits[: protocol.splits])
