@@ -69,9 +69,9 @@ def test_a_table_amends_a_built_in_method_and_set_amends_the_table():
     assigned = parse_assignments(["method.committee.params.n_starts=5", "methods=['Committee']"])
     study = study_of(open_study("mnist-full")[0].fields, assigned)
     assert build(choose_methods(study, [], "classification")[0], {}).n_starts == 5
-    study = study_of({"methods": ["boosted-trees"], "method": {"boosted-trees": {"params": {"max_depth": 3}}}})
-    [method] = choose_methods(study, [], "classification")
-    assert list(method.spec.search) == ["learning_rate"] and method.spec.params["subsample"] == 0.8
+    tables = {"random-forest": {"params": {"min_samples_leaf": 3}}}
+    [method] = choose_methods(study_of({"methods": ["random-forest"], "method": tables}), [], "classification")
+    assert list(method.spec.search) == ["max_features"] and method.spec.params["n_estimators"] == 500
 
 
 def test_a_frame_goes_to_the_users_methods_alone():
