@@ -138,9 +138,9 @@ class Column:
         """Up to `count` codes that span those seen, or the codes of all levels, and the values for which they stand."""
         if self.kind == "unused":
             raise InputError(f"The column {self.name!r} is not used ({self.reason})")
-        if self.kind == "category":
+        if self.levels:
             return np.array(list(self.levels)), pd.Index(list(self.levels.values()))
-        if not len(seen):
+        if self.kind == "category" or not len(seen):
             raise InputError("That column of X has only blanks")
         codes = np.unique(seen)
         if len(codes) > count:

@@ -130,6 +130,12 @@ def encode(data: Dataset, train: np.ndarray, median_rows: np.ndarray | None = No
     return _encoded(_learn_parts(data.X, train, train if median_rows is None else median_rows), data.X)
 
 
+def _keep_encoded_levels(parts: list[_Part], empty: pd.DataFrame) -> None:
+    for position, part in enumerate(parts):
+        if isinstance(part, _Category):
+            empty.isetitem(position, pd.Categorical([], [level for level in part.levels if level is not None]))
+
+
 def _reader_of(data: Dataset) -> TableReader:
     """For a set that came with none, such as a suite's, a reader that takes its columns as they are."""
     if not isinstance(data.X, pd.DataFrame):
@@ -158,9 +164,8 @@ class Encoder:
         if isinstance(X, pd.DataFrame):
             if as_frame:
                 _keep_training_levels(cut(data.X, train), X)
-            for position, part in enumerate([] if as_frame else parts):
-                if isinstance(part, _Category):
-                    X.isetitem(position, pd.Categorical([], [level for level in part.levels if level is not None]))
+            else:
+                _keep_encoded_levels(parts, X)
             reader = reader.with_levels_of(X)
         return cls(reader, Dataset(data.name, X, np.empty(0), feature_names=data.feature_names), parts, as_frame)
 
