@@ -92,20 +92,27 @@ class _Booster(BaseEstimator):
         inner_splits: list[Fold] | None,
     ) -> None:
         self.columns_ = _Columns.learn(X)
-        weights = None if sample_weight is None else unit_mean(sample_weight, len(y))
-        pool = self.columns_.pool(X, y, weights)
+        weights = unit_mean(sample_weight, len(y))
+        pool = self.columns_.pool(X, y, None if sample_weight is None else weights)
         self.chosen_: Settings = {}
         if self.tuned:
             stratified = self._kind is catboost.CatBoostClassifier
             folds = tuning_folds(
-                y, groups, inner_splits, stratified=stratified, n_folds=4, enough_rows=500, seed=self.random_state
+                y,
+                weights,
+                groups,
+                inner_splits,
+                stratified=stratified,
+                n_folds=4,
+                enough_rows=500,
+                seed=self.random_state,
             )
             if folds:
                 self.chosen_ = self._tune(pool, folds)
         self.model_ = self._new_model(self.chosen_).fit(pool)
 
     def _new_model(self, chosen: Settings) -> catboost.CatBoost:
-        quiet = {"allow_writing_files": False, "logging_level": "Silent"}
+        quiet = {"allow_writing_files": False, "allow_const_label": True, "logging_level": "Silent"}
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         return self._kind(**quiet | {"thread_count": self.n_jobs, "random_seed": seed} | chosen | (self.settings or {}))
 
@@ -170,8 +177,7 @@ class CatBoostRegressor(RegressorMixin, _Booster):
         groups: ArrayLike | None = None,
         inner_splits: list[Fold] | None = None,
     ) -> Self:
-        y = np.asarray(y, float)
-        self.target_scale_ = TargetScale.learn(y)
+        self.target_scale_ = TargetScale.learn(y, sample_weight)
         self._boost(X, self.target_scale_.apply(y), sample_weight, groups, inner_splits)
         return self
 

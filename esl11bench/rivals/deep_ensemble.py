@@ -117,7 +117,6 @@ class DeepEnsembleRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
-        y = np.asarray(y, float)
         self.scaler_ = Standardiser.learn(X)
         self.target_scale_ = TargetScale.learn(y)
         inputs = self.scaler_.apply(X).astype(np.float32)

@@ -24,8 +24,7 @@ class RandomRegressionForest(RandomForestRegressor):
     """A node whose variance is under 2e-16 is never split, so a target in extreme units is standardised."""
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        y = np.asarray(y, float)
-        scale = TargetScale.learn(y)
+        scale = TargetScale.learn(y, sample_weight)
         is_ordinary = 1e-4 < scale.spread < 1e30 and abs(scale.centre) < 1e4 * scale.spread
         self.target_scale_ = TargetScale(0.0, 1.0) if is_ordinary else scale
         self.ranked_ = RankedColumns.learn(X)

@@ -129,7 +129,6 @@ class _Process(BaseEstimator):
 class GaussianProcessRegressor(RegressorMixin, _Process):
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
-        y = np.asarray(y, float)
         self.target_scale_ = TargetScale.learn(y)
         self._condition(X, self.target_scale_.apply(y)[:, None])
         return self

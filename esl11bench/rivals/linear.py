@@ -47,7 +47,7 @@ class Logistic(ProbabilisticClassifier):
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float)
         codes = self._learn_classes(y)
         weights = unit_mean(sample_weight, len(codes))
-        self.scaler_ = Standardiser.learn(X)
+        self.scaler_ = Standardiser.learn(X[weights > 0])
         X = self.scaler_.apply(X)
         self.basis_ = None
         if X.shape[1] > X.shape[0] and not sparse.issparse(X):
@@ -55,7 +55,14 @@ class Logistic(ProbabilisticClassifier):
             self.basis_, _ = np.linalg.qr(X.T)
             X = X @ self.basis_
         folds = tuning_folds(
-            codes, groups, inner_splits, stratified=True, n_folds=self.n_folds, enough_rows=5000, seed=self.random_state
+            codes,
+            weights,
+            groups,
+            inner_splits,
+            stratified=True,
+            n_folds=self.n_folds,
+            enough_rows=5000,
+            seed=self.random_state,
         )
         with warnings.catch_warnings(action="ignore"):  # of line searches that end at the limit of precision
             self.penalty_ = _best_penalty(X, codes, weights, folds) if folds else 1.0
@@ -109,17 +116,17 @@ class Ridge(RegressorMixin, BaseEstimator):
     ) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, y_numeric=True)
         y = np.asarray(y, float)
-        self.scaler_ = Standardiser.learn(X)
-        self.target_scale_ = TargetScale.learn(y)
+        weights = unit_mean(sample_weight, len(y))
+        self.scaler_ = Standardiser.learn(X[weights > 0])
+        self.target_scale_ = TargetScale.learn(y, sample_weight)
         folds = []
         is_large = sparse.issparse(X) and min(X.shape) > _MOST_ROWS_LEFT_OUT_SINGLY
         if groups is not None or inner_splits or is_large:
             folds = tuning_folds(
-                y, groups, inner_splits, stratified=False, n_folds=5, enough_rows=5000, seed=self.random_state
+                y, weights, groups, inner_splits, stratified=False, n_folds=5, enough_rows=5000, seed=self.random_state
             )
         self.model_ = RidgeCV(PENALTIES, cv=folds, scoring="neg_mean_squared_error") if folds else RidgeCV(PENALTIES)
-        weights = None if sample_weight is None else unit_mean(sample_weight, len(y))
-        self.model_.fit(self.scaler_.apply(X), self.target_scale_.apply(y), weights)
+        self.model_.fit(self.scaler_.apply(X), self.target_scale_.apply(y), None if sample_weight is None else weights)
         self.penalty_ = float(self.model_.alpha_)
         self.noise_ = self.target_scale_.spread * np.sqrt(max(-self.model_.best_score_, 1e-24))
         return self

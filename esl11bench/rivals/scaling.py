@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from esl11bench.aliases import Matrix
+from esl11bench.estimators.settings import checked_weights
 
+_SPREAD_OF_A_CONSTANT = 1e-12  # times its size
 _FARTHEST = 1e6  # a new row's scaled value is cut to this, so that its square cannot overflow
 
 
@@ -54,14 +57,18 @@ class TargetScale:
     spread: float
 
     @classmethod
-    def learn(cls, y: np.ndarray) -> Self:
-        y = y.astype(float)
+    def learn(cls, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Rows of weight zero play no part. A constant gets a spread so small that any model predicts it."""
+        y = np.asarray(y, float)
+        y = y[checked_weights(sample_weight, len(y)) > 0]
+        if y.min() == y.max():
+            return cls(float(y[0]), _SPREAD_OF_A_CONSTANT * abs(y[0]) or _SPREAD_OF_A_CONSTANT)
         _, exponent = np.frexp(np.abs(y).max())  # a power of two is divided out exactly
         shrunk = np.ldexp(y, -exponent)
         return cls(float(np.ldexp(shrunk.mean(), exponent)), float(np.ldexp(shrunk.std(), exponent)) or 1.0)
 
-    def apply(self, y: np.ndarray) -> np.ndarray:
-        return (y.astype(float) - self.centre) / self.spread
+    def apply(self, y: ArrayLike) -> np.ndarray:
+        return (np.asarray(y, float) - self.centre) / self.spread
 
     def restore(self, standardised: np.ndarray) -> np.ndarray:
         return self.centre + self.spread * standardised.astype(float)

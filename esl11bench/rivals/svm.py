@@ -54,21 +54,27 @@ class _Machine(BaseEstimator):
         self.n_folds = n_folds
         self.random_state = random_state
 
-    def _learn_scaling(self, X: Matrix) -> Matrix:
-        self.scaler_ = Standardiser.learn(X)
+    def _learn_scaling(self, X: Matrix, weights: np.ndarray) -> Matrix:
+        self.scaler_ = Standardiser.learn(X[weights > 0])
         X = self.scaler_.apply(X)
-        self.total_variance_ = float(column_variances(X).sum()) or 1.0
+        self.total_variance_ = float(column_variances(X[weights > 0]).sum()) or 1.0
         return X
 
     def _scaled(self, X: MatrixLike) -> Matrix:
         return self.scaler_.apply(validate_data(self, X, accept_sparse="csr", dtype=float, reset=False))
 
     def _folds(
-        self, y: np.ndarray, groups: ArrayLike | None, inner_splits: list[Fold] | None, stratified: bool
+        self,
+        y: np.ndarray,
+        weights: np.ndarray,
+        groups: ArrayLike | None,
+        inner_splits: list[Fold] | None,
+        stratified: bool,
     ) -> list[Fold]:
         """A fit's cost grows faster than the square of its rows, so a large fold trains on evenly spaced ones."""
         folds = tuning_folds(
             y,
+            weights,
             groups,
             inner_splits,
             stratified=stratified,
@@ -105,8 +111,8 @@ class SupportVectorClassifier(ProbabilisticClassifier, _Machine):
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float)
         codes = self._learn_classes(y)
         weights = unit_mean(sample_weight, len(codes))
-        X = self._learn_scaling(X)
-        folds = self._folds(codes, groups, inner_splits, stratified=True)
+        X = self._learn_scaling(X, weights)
+        folds = self._folds(codes, weights, groups, inner_splits, stratified=True)
         calibrations = {_START: Calibration(1.0, np.zeros(len(self.classes_)))}
 
         def fitted(setting: Setting, rows: np.ndarray) -> SVC:
@@ -156,10 +162,10 @@ class SupportVectorRegressor(RegressorMixin, _Machine):
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, y_numeric=True)
         y = np.asarray(y, float)
         weights = unit_mean(sample_weight, len(y))
-        X = self._learn_scaling(X)
-        self.target_scale_ = TargetScale.learn(y)
+        X = self._learn_scaling(X, weights)
+        self.target_scale_ = TargetScale.learn(y, sample_weight)
         y = self.target_scale_.apply(y)
-        folds = self._folds(y, groups, inner_splits, stratified=False)
+        folds = self._folds(y, weights, groups, inner_splits, stratified=False)
 
         def fitted(setting: Setting, rows: np.ndarray) -> SVR:
             machine = SVR(epsilon=0.05, tol=0.02, **setting.arguments(self.total_variance_))

@@ -1,6 +1,7 @@
-"""XGBoost, with the predictions after each round, from which tuning picks the number of rounds."""
+"""XGBoost's trees, for inputs, targets and weights in any unit: with the given settings, or tuning themselves."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -9,14 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import is_classifier
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.errors import InputError
+from esl11bench.rivals.base import Fold, tuning_folds, unit_mean
 from esl11bench.rivals.precision import RankedColumns
 from esl11bench.rivals.scaling import TargetScale, dense
 
 try:
-    from xgboost import XGBClassifier, XGBRegressor
+    from xgboost import DMatrix, XGBClassifier, XGBRegressor
+
+    from esl11bench.rivals.tree_search import Settings, TreeSearch
 except ValueError as error:  # the base of XGBoostError, which is raised when the compiled library will not load
     raise InputError(
         "XGBoost's compiled library could not be loaded. Most often the OpenMP runtime is missing: on macOS, run "
@@ -75,8 +80,9 @@ class _Booster:
 
 class BoostedTrees(XGBClassifier, _Booster):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **options: object) -> Self:
+        y = np.asarray(y)
         self._learn_inputs(X)
-        return super().fit(self._prepared(X), y, sample_weight=sample_weight, **options)
+        return super().fit(self._prepared(X), y, sample_weight=unit_mean(sample_weight, len(y)), **options)
 
     def predict(self, X: MatrixLike, **options: object) -> np.ndarray:
         return super().predict(self._prepared(X), **options)
@@ -96,10 +102,10 @@ class BoostedRegressionTrees(XGBRegressor, _Booster):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         y = np.asarray(y, float)
         self._learn_inputs(X)
-        scale = TargetScale.learn(y)
+        scale = TargetScale.learn(y, sample_weight)
         self.centre_ = scale.centre
         self.spread_ = scale.spread
-        return super().fit(self._prepared(X), scale.apply(y), sample_weight=sample_weight)
+        return super().fit(self._prepared(X), scale.apply(y), sample_weight=unit_mean(sample_weight, len(y)))
 
     def predict(self, X: MatrixLike, **options: object) -> np.ndarray:
         return TargetScale(self.centre_, self.spread_).restore(super().predict(self._prepared(X), **options))
@@ -107,3 +113,86 @@ class BoostedRegressionTrees(XGBRegressor, _Booster):
     def stages(self, X: MatrixLike) -> Stages:
         for rounds in range(1, self.get_booster().num_boosted_rounds() + 1):
             yield partial(self.predict, X, iteration_range=(0, rounds))
+
+
+class TunedTrees(BoostedTrees):
+    """Chooses on inner folds the settings that were left at None, and keeps them in `chosen_`.
+
+    A given `n_estimators` is the most rounds that it may choose.
+    """
+
+    def fit(  # type: ignore[override]
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        inner_splits: list[Fold] | None = None,
+    ) -> Self:
+        y = np.asarray(y)
+        self.chosen_ = _choose_settings(self, X, y, sample_weight, groups, inner_splits)
+        with _temporarily(self, self.chosen_):
+            return super().fit(X, y, sample_weight)
+
+
+class TunedRegressionTrees(BoostedRegressionTrees):
+    """Like `TunedTrees`, for a continuous target."""
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        inner_splits: list[Fold] | None = None,
+    ) -> Self:
+        standardised = TargetScale.learn(y, sample_weight).apply(y)
+        self.chosen_ = _choose_settings(self, X, standardised, sample_weight, groups, inner_splits)
+        with _temporarily(self, self.chosen_):
+            return super().fit(X, y, sample_weight)
+
+
+def _choose_settings(
+    model: TunedTrees | TunedRegressionTrees,
+    X: MatrixLike,
+    y: np.ndarray,
+    sample_weight: ArrayLike | None,
+    groups: ArrayLike | None,
+    inner_splits: list[Fold] | None,
+) -> Settings:
+    """The settings to add to the model's own. There are none if the rows are too few to divide."""
+    has_classes = is_classifier(model)
+    weights = unit_mean(sample_weight, len(y))
+    given = model.get_xgb_params() | {"n_estimators": model.n_estimators, "eval_metric": None}
+    fixed = {name: value for name, value in given.items() if value is not None}
+    n_folds, enough_rows = (3, 1000) if has_classes else (5, 1500)
+    folds = tuning_folds(
+        y,
+        weights,
+        groups,
+        inner_splits,
+        stratified=has_classes,
+        n_folds=n_folds,
+        enough_rows=enough_rows,
+        seed=fixed.get("random_state"),
+    )
+    if not folds:
+        return {}
+    if has_classes and y.max() > 1:
+        fixed |= {"objective": "multi:softprob", "num_class": int(y.max()) + 1}
+    model._learn_inputs(X)
+    reading = {"missing": model.missing, "enable_categorical": model.enable_categorical, "nthread": model.n_jobs}
+    data = DMatrix(model._prepared(X), y, weight=weights, **reading)
+    settings = TreeSearch(data, folds, fixed).run(has_classes)
+    return {name: value for name, value in settings.items() if name not in fixed or name == "n_estimators"}
+
+
+@contextmanager
+def _temporarily(model: TunedTrees | TunedRegressionTrees, settings: Settings) -> Iterator[None]:
+    """Give a model some settings, and then its own again, so that its next fit is tuned afresh."""
+    own = {name: getattr(model, name) for name in settings}
+    model.__dict__.update(settings)
+    try:
+        yield
+    finally:
+        model.__dict__.update(own)

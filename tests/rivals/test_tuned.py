@@ -110,8 +110,8 @@ def test_logistic_regression_in_the_row_space_is_the_full_one():
 
 
 def test_groups_keep_repeated_rows_from_choosing_too_weak_a_penalty():
-    noise = np.random.default_rng(2).normal(size=(20, 40)).repeat(4, axis=0)
-    groups = np.arange(20).repeat(4)
+    noise = np.random.default_rng(2).normal(size=(60, 120)).repeat(4, axis=0)
+    groups = np.arange(60).repeat(4)
     for model in Logistic(n_folds=3, random_state=0), Ridge(random_state=0):
         assert model.fit(noise, groups % 2).penalty_ < 0.1 < 10 < model.fit(noise, groups % 2, groups=groups).penalty_
 
@@ -125,7 +125,7 @@ def test_rows_without_weight_teach_nothing(model):
 
 def test_tuning_folds_stop_once_enough_rows_are_held_out():
     def sizes(y, enough):
-        folds = tuning_folds(y, None, None, stratified=True, n_folds=5, enough_rows=enough, seed=0)
+        folds = tuning_folds(y, np.ones(len(y)), None, None, stratified=True, n_folds=5, enough_rows=enough, seed=0)
         return [len(held) for _, held in folds]
 
     assert sizes(np.arange(100) % 2, 30) == [20, 20]

@@ -138,7 +138,14 @@ class NealZhangClassifier(ProbabilisticClassifier, Estimator):
         n_screened = UnivariateScreen(task="classification", random_state=seed).fit(X, codes).k_
         n_folds = _count_folds(len(codes)) if isinstance(self.n_folds, str) else self.n_folds
         folds = tuning_folds(
-            codes, groups, inner_splits, stratified=True, n_folds=n_folds, enough_rows=_ENOUGH_ROWS, seed=seed
+            codes,
+            np.ones(len(codes)),
+            groups,
+            inner_splits,
+            stratified=True,
+            n_folds=n_folds,
+            enough_rows=_ENOUGH_ROWS,
+            seed=seed,
         )
         folds = [(train, held) for train, held in folds if _rows_differ(X[train])]  # others have no components
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
