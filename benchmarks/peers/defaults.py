@@ -1,6 +1,7 @@
 """Time to fit and predict: the default Bayesian net against default CatBoost, on each set's first split.
 
-On `tabular-large` the net is given three times the time that CatBoost took.
+CatBoost's own treatment of categories is slow, so it is also timed with an indicator for each level of those that have
+at most 16, and the net is compared with the faster. On `tabular-large` the net is given three times that time.
 """
 
 from collections.abc import Iterator
@@ -14,14 +15,25 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks.peers.measure import duration, timed
 from esl11bench import BayesianNetClassifier, BayesianNetRegressor, load_dataset
+from esl11bench.harness.compiling import COMMON_FITS, compile_kernels
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.data.suites import suite_names
-from esl11bench.harness.execution.rehearsal import rehearse
 from esl11bench.harness.report.text import number
 from esl11bench.rivals.catboost import CatBoostClassifier, CatBoostRegressor
 
-HEADER = ["Suite", "Set", "Ours", "CatBoost's", "Ours over its", "Our loss", "Its loss", "Our status"]
+HEADER = [
+    "Suite",
+    "Set",
+    "Ours",
+    "CatBoost's",
+    "With one-hot",
+    "Ours over the faster",
+    "Our loss",
+    "The faster's loss",
+    "Our status",
+]
 _TIMES_ALLOWED = 3
+_ONE_HOT: dict[str, object] = {"one_hot_max_size": 16}
 
 
 class Run(NamedTuple):
@@ -43,30 +55,37 @@ def _run(model: BaseEstimator, data: Dataset, frame: pd.DataFrame) -> Run:
     return Run(seconds, root_mean_squared_error(data.y[test], predictions))
 
 
+def _catboost_runs(data: Dataset, frame: pd.DataFrame) -> list[Run]:
+    """With its defaults, and then with one-hot categories if the set has any."""
+    kind = CatBoostClassifier if data.task == "classification" else CatBoostRegressor
+    runs = [_run(kind(random_state=0), data, frame)]
+    if not all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
+        runs.append(_run(kind(settings=_ONE_HOT, random_state=0), data, frame))
+    return runs
+
+
 def _suite_rows(suite: str, names: list[str], *, is_limited: bool = False) -> Iterator[list[str]]:
     ratios = []
     for name in names:
         data = load_dataset(name)
         frame = data.to_frame()
-        if data.task == "classification":
-            net, booster = BayesianNetClassifier(random_state=0), CatBoostClassifier(random_state=0)
-        else:
-            net, booster = BayesianNetRegressor(random_state=0), CatBoostRegressor(random_state=0)
-        theirs = _run(booster, data, frame)
-        if is_limited:
-            net.set_params(time_limit=_TIMES_ALLOWED * theirs.seconds)
+        native, *one_hot = _catboost_runs(data, frame)
+        faster = min([native, *one_hot], key=lambda run: run.seconds)
+        kind = BayesianNetClassifier if data.task == "classification" else BayesianNetRegressor
+        net = kind(time_limit=_TIMES_ALLOWED * faster.seconds if is_limited else None, random_state=0)
         ours = _run(net, data, frame)
-        ratios.append(ours.seconds / theirs.seconds)
-        times = [duration(ours.seconds), duration(theirs.seconds), number(ratios[-1], 2)]
-        yield [suite, name, *times, number(ours.loss), number(theirs.loss), net.diagnostics_["status"]]
+        ratios.append(ours.seconds / faster.seconds)
+        times = [duration(ours.seconds), duration(native.seconds), duration(one_hot[0].seconds) if one_hot else ""]
+        losses = [number(ours.loss), number(faster.loss)]
+        yield [suite, name, *times, number(ratios[-1], 2), *losses, net.diagnostics_["status"]]
     if not is_limited:
-        yield [suite, "Geometric mean", "", "", number(gmean(ratios), 2), "", "", ""]
+        yield [suite, "Geometric mean", "", "", "", number(gmean(ratios), 2), "", "", ""]
 
 
 def rows(smoke: bool) -> Iterator[list[str]]:
-    rehearse(may_fork=False)
+    compile_kernels(COMMON_FITS, may_fork=False)
     if smoke:
-        yield from _suite_rows("tabular", ["ilpd"])
+        yield from _suite_rows("tabular", ["tic-tac-toe"])
         yield from _suite_rows("uci-regression", ["yacht"], is_limited=True)
         return
     yield from _suite_rows("tabular", suite_names("tabular", "test"))
