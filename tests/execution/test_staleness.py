@@ -6,8 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import esl11bench
+from esl11bench.harness.execution.mentions import Mentions, find_suspects
 from esl11bench.harness.execution.usage import Observer
 from esl11bench.harness.results.records import Cell, Selection
 from tests.project import Project
@@ -55,6 +58,7 @@ READERS = {
     "Crashes": ("", "open('crash.txt'); os._exit(1)", "crash.txt"),
     "NewFile": ("pathlib.Path('new.toml').exists()", "pass", "new.toml"),
     "NewInFit": ("", "os.path.isfile('late.toml')", "late.toml"),
+    "NewBeside": ("pathlib.Path(__file__).with_suffix('.cfg').exists()", "pass", "m_NewBeside.cfg"),
     "NewModule": ("try: import new_module\nexcept ImportError: pass", "pass", "new_module.py"),
     "NewEntry": ("", "glob.glob('listed/*')", "listed/new.txt"),
 }
@@ -66,7 +70,6 @@ BYSTANDERS = {
         "with tempfile.TemporaryDirectory() as f: os.system(f'date >{f}/x'); open(f + '/x')",
     ),
     "Saves": ("", "os.system('date >> saved.txt')"),
-    "Mentions": ("NOT_READ = 'table.csv'", "pass"),
     "Checkpoints": ("", "os.path.exists('state.bin'); open('state.bin', 'w').write(str(os.getpid()))"),
     "Warns": ("import warnings", "warnings.warn('mind'); os.environ.copy()"),
 }
@@ -145,6 +148,25 @@ def test_a_file_that_a_parameter_names_counts_though_no_read_of_it_is_seen(proje
         project.write("model.bin", content)
         output = project.run(*project.comparing("named:model", folds=None), report=False)
     assert "a file that it read changed (model.bin)" in output
+
+
+@given(st.frozensets(st.text() | st.sampled_from(["loop", "..", "/", "~", "a.csv", ".csv", "x" * 300]), max_size=6))
+@settings(max_examples=50)
+def test_any_text_is_safe_to_try_as_a_path(tmp_path_factory, texts):
+    folder = tmp_path_factory.mktemp("texts")
+    (folder / "loop").symlink_to(folder)
+    (folder / "a.csv").touch()
+    module = Mentions(folder, texts | {"a.csv"}, frozenset(["exists"]))
+    assert str(folder / "a.csv") in find_suspects([module], Mentions(folder, texts), reads_unseen=True).files
+
+
+@pytest.mark.parametrize("reads_unseen", [False, True])
+def test_a_file_that_is_only_mentioned_counts_when_in_doubt_but_results_never_do(project, reads_unseen):
+    project.write("out/.esl11bench/lock", "")
+    project.write("out/scores.csv", "")
+    module = Mentions(project.folder, frozenset(["data.csv", "absent.csv", "out/scores.csv"]))
+    files = find_suspects([module], Mentions(project.folder), reads_unseen).files
+    assert files == ({str(project.folder / "data.csv")} if reads_unseen else set())
 
 
 def test_a_copied_project_keeps_its_cells_until_its_own_files_change(project, tmp_path_factory):

@@ -33,6 +33,13 @@ class Mentions(NamedTuple):
     names: frozenset[str] = frozenset()  # of the modules that it imports and the functions that it calls
 
 
+class Suspects(NamedTuple):
+    """What a cell may have used unseen, by absolute paths."""
+
+    files: set[str]  # which need not exist
+    endings: set[tuple[str, str]]  # a folder, and how the names of files that were looked for there end
+
+
 def read_mentions(path: Path) -> Mentions:
     with suppress(OSError, SyntaxError, ValueError):
         if path.suffix == ".py":
@@ -46,32 +53,35 @@ def read_mentions(path: Path) -> Mentions:
     return Mentions(path.parent)
 
 
-def mentioned_files(mentions: Sequence[Mentions], words: frozenset[str], here: Path, reads_unseen: bool) -> list[str]:
-    """List the absolute paths of the files that a cell may have depended on.
+def find_suspects(mentions: Sequence[Mentions], given: Mentions, reads_unseen: bool) -> Suspects:
+    """Find the files that a cell may have depended on.
 
     Parameters
     ----------
     mentions : sequence of Mentions
         Those of the user's modules and settings files that the cell used.
-    words : set of str
-        The cell's parameters, commands and variables. Any file that one of them names counts.
-    here : Path
-        The current folder.
+    given : Mentions
+        The current folder, with the cell's parameters, commands and variables. Any file that they name counts.
     reads_unseen : bool
         Whether the cell used a library that may open files from compiled code.
     """
-    paths = {path for word in words if os.path.isfile(path := _joined(here, word))}
-    named_folders = _named_folders([*mentions, Mentions(here, words)])
+    found = Suspects({path for text in given.texts if os.path.isfile(path := _joined(given.folder, text))}, set())
+    looks = any(name.rpartition(".")[2] in _LOOKING_FOR_FILES for mention in mentions for name in mention.names)
+    if not looks and not reads_unseen:
+        return found
+    mentions = [*mentions, given]
+    folders = {given.folder, *_named_folders(mentions)}
     for mention in mentions:
-        looks_for_files = any(name.rpartition(".")[2] in _LOOKING_FOR_FILES for name in mention.names)
-        names = filter(_FILE_NAME.fullmatch, mention.texts) if looks_for_files or reads_unseen else ()
-        for folder, name in product({here, mention.folder, *named_folders}, names):
-            # A text such as ".parquet" or "/x.csv" may be the end of a path that is put together.
-            ending = ("*" if name[0] in "._-" else "") + glob.escape(name.lstrip("/"))
-            paths |= {_joined(folder, match) for match in glob.glob(ending, root_dir=folder)}
-            if looks_for_files or os.path.isfile(_joined(folder, name)):
-                paths.add(_joined(folder, name))
-    return sorted(path for path in paths if not os.path.isdir(Path(path).parent / SCRATCH))
+        for folder, name in product({mention.folder, *folders}, filter(_FILE_NAME.fullmatch, mention.texts)):
+            # A text such as "/x.csv" or ".parquet" may be the end of a path that is put together.
+            paths = {_joined(folder, name), _joined(folder, name.lstrip("/"))}
+            if name[0] in "._-" and "/" not in name:
+                paths |= {_joined(folder, match) for match in glob.glob(f"*{glob.escape(name)}", root_dir=folder)}
+                if looks and not _is_results_folder(folder):
+                    found.endings.add((str(folder), name))
+            wanted = paths if looks else filter(os.path.isfile, paths)
+            found.files.update(path for path in wanted if not _is_results_folder(Path(path).parent))
+    return found
 
 
 def _named_folders(mentions: Sequence[Mentions]) -> set[Path]:
@@ -79,13 +89,17 @@ def _named_folders(mentions: Sequence[Mentions]) -> set[Path]:
     texts = {text for mention in mentions for text in mention.texts if text.strip("./")}
     bases = {base for mention in mentions for base in (mention.folder, *mention.folder.parents)}
     bases.add(Path(os.path.expanduser("~")))
-    found: set[Path] = set()
+    found: dict[str, Path] = {}  # by real path, so that a loop of links is left
     while bases:
-        bases = {
-            Path(path) for base, text in product(bases, texts) if os.path.isdir(path := _joined(base, text))
-        } - found
-        found |= bases
-    return found
+        named = sorted(filter(os.path.isdir, (_joined(base, text) for base, text in product(bases, texts))))
+        new = {real: Path(path) for path in named if (real := os.path.realpath(path)) not in found}
+        found |= new
+        bases = set(new.values())
+    return set(found.values())
+
+
+def _is_results_folder(folder: Path) -> bool:
+    return os.path.isdir(folder / SCRATCH)
 
 
 def _joined(folder: Path, text: str) -> str:

@@ -26,8 +26,8 @@ from esl11bench.harness.execution.cluster import ClusterBackend, Finished, conne
 from esl11bench.harness.execution.pool import Pool, failure, worker_environment
 from esl11bench.harness.execution.process import Died
 from esl11bench.harness.execution.progress import RunProgress
+from esl11bench.harness.execution.schedule import Schedule, make_schedule
 from esl11bench.harness.execution.steps import Imports, Setup, finish_imports
-from esl11bench.harness.execution.stock import Schedule, make_schedule
 from esl11bench.harness.execution.usage import ALWAYS_USED, Observer, combined
 from esl11bench.harness.execution.watching import Kind
 from esl11bench.harness.execution.worker import Raised
@@ -140,8 +140,6 @@ class Runner:
         if schedule.due:
             _require_fork()
         return schedule
-
-    take_stock = schedule
 
     def inspect(self, method: Method, function: Callable[..., Result], *arguments: object) -> Result | None:
         """Call a function in a worker that has imported a method.

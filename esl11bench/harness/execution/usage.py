@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from esl11bench import __version__
-from esl11bench.harness.execution.mentions import Mentions, mentioned_files, read_mentions
+from esl11bench.harness.execution.mentions import Mentions, Suspects, find_suspects, read_mentions
 from esl11bench.harness.execution.watching import (
     ABSENT,
     NOT_A_FILE,
@@ -62,7 +62,8 @@ class Observer:
         self._contents = cache(_contents)
         self._file_digest = cache(_file_digest)
         self._mentions = cache(read_mentions)
-        self._mentioned_files = cache(mentioned_files)
+        self._suspects = cache(find_suspects)
+        self._listing = cache(self._names_digest)
         self._first_state = cache(self._file)
         self._written: set[Path] = set()  # by any cell so far
 
@@ -82,26 +83,37 @@ class Observer:
                 used.packages[name] = package.digest
                 used.libraries |= package.versions
 
-        written = set(map(Path, journal[Kind.WRITTEN]))
-        self._written |= written
-        for path, then in _inputs(journal[Kind.FILE], written):
-            now = signature(path)
-            if then != NOT_A_FILE and (now != ABSENT or then == ABSENT):  # neither a device nor a temporary file
-                used.files[self._name(path)] = self._file(path) if now == then else _CHANGED_MEANWHILE
-        for path, digest in _inputs(journal[Kind.LISTING], written):
-            if not any(output.parent == path for output in written):
-                used.listings[self._name(path)] = digest
+        self._add_what_was_read(used, journal)
         if is_ok:
             used.variables = {name: self._variable(name) for name in journal[Kind.VARIABLE]}
             words = {*journal[Kind.WORD], *(self.environment.get(name, "") for name in journal[Kind.VARIABLE])}
             reads_unseen = "pyarrow" in imported or not ALWAYS_USED.issuperset(journal[Kind.PACKAGE])
-            mentioned = self._mentioned_files(tuple(mentions), frozenset(words), self.folder, reads_unseen)
-            for path, _ in _inputs(dict.fromkeys(mentioned, ""), self._written):
-                if not _has_changed_since(path, began):  # or else the cell wrote it, unseen
-                    used.files.setdefault(self._name(path), self._first_state(path))
+            suspects = self._suspects(tuple(mentions), Mentions(self.folder, frozenset(words)), reads_unseen)
+            self._add_suspects(used, suspects, began)
         if used.files or used.listings:  # which may have been found from a module's own path
             used.places = {name: self._name(Path(path)) for name, path in journal[Kind.PLACE].items()}
         return used
+
+    def _add_what_was_read(self, used: Usage, journal: Journal) -> None:
+        written = set(map(Path, journal[Kind.WRITTEN]))
+        self._written |= written
+        for path in _not_written(journal[Kind.FILE], written):
+            then, now = journal[Kind.FILE][str(path)], signature(path)
+            if then != NOT_A_FILE and (now != ABSENT or then == ABSENT):  # neither a device nor a temporary file
+                used.files[self._name(path)] = self._file(path) if now == then else _CHANGED_MEANWHILE
+        for path in _not_written(journal[Kind.LISTING], written):
+            if not any(output.parent == path for output in written):
+                used.listings[self._name(path)] = journal[Kind.LISTING][str(path)]
+
+    def _add_suspects(self, used: Usage, suspects: Suspects, began: int) -> None:
+        """Add each as this run first saw it, unless it is the output of some cell."""
+        for path in _not_written(sorted(suspects.files), self._written):
+            if not _has_changed_since(path, began):  # or else the cell wrote it, unseen
+                used.files.setdefault(self._name(path), self._first_state(path))
+        for folder, ending in sorted(suspects.endings):
+            if not any(str(path.parent) == folder and path.name.endswith(ending) for path in self._written.copy()):
+                name = self._name(Path(folder, f"*{ending}"))
+                used.listings[name] = self._listing(name)
 
     def changes(self, used: Usage) -> list[str]:
         """Say in words what has changed since a cell used it. The list is empty if the cell still holds."""
@@ -110,7 +122,7 @@ class Observer:
             ("the source code changed", used.modules, self.module),
             ("a module is now in another folder", used.places, self._place),
             ("a file that it read changed", used.files, lambda name: self._file(self.folder / name)),
-            ("a folder that it listed changed", used.listings, lambda name: listing_digest(self.folder / name)),
+            ("a folder that it listed changed", used.listings, self._listing),
             ("an environment variable that it read changed", used.variables, self._variable),
         ]
         for words, then, now in states:
@@ -152,6 +164,11 @@ class Observer:
         found = signature(path)
         return found if found in (ABSENT, NOT_A_FILE) else self._file_digest(path, found)
 
+    def _names_digest(self, name: str) -> str:
+        """A digest of the names in a folder, or of those that match a pattern such as `folder/*.csv`."""
+        path = self.folder / name
+        return listing_digest(path.parent, path.name[1:]) if path.name.startswith("*") else listing_digest(path)
+
     def _variable(self, name: str) -> str:
         """A digest of the value, which may be a secret."""
         return short_digest(os.fsencode(self.environment[name])) if name in self.environment else ABSENT
@@ -177,10 +194,9 @@ def _counts(module: str) -> bool:
     return top_name(module) != PACKAGE or part not in _IDLE_PARTS
 
 
-def _inputs(facts: Mapping[str, str], written: set[Path]) -> list[tuple[Path, str]]:
-    """The facts about those paths that were not written, and are not within a new folder."""
-    paths = {Path(name): detail for name, detail in facts.items()}
-    return [(path, detail) for path, detail in paths.items() if written.isdisjoint([path, *path.parents])]
+def _not_written(paths: Iterable[str], written: set[Path]) -> list[Path]:
+    """Those of the paths that were not written, and are not within a new folder."""
+    return [path for path in map(Path, paths) if written.isdisjoint([path, *path.parents])]
 
 
 def _has_changed_since(path: Path, nanoseconds: int) -> bool:

@@ -9,7 +9,7 @@ from enum import StrEnum, auto
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import TypeAlias
 
 from esl11bench.harness.execution.worker import write_journal
@@ -60,9 +60,10 @@ def signature(path: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns}" if stat.S_ISREG(status.st_mode) else NOT_A_FILE
 
 
-def listing_digest(folder: Path) -> str:
+def listing_digest(folder: Path, ending: str = "") -> str:
+    """A digest of the names in a folder, or of those with some ending."""
     try:
-        names = {path.name for path in folder.iterdir()} - {"__pycache__"}
+        names = {path.name for path in folder.iterdir() if path.name.endswith(ending)} - {"__pycache__"}
     except (OSError, ValueError):
         return ABSENT
     return short_digest(repr(sorted(names)).encode())
@@ -127,12 +128,14 @@ class Watcher(MetaPathFinder):
             return False
         return top in self._named or not self._locator.is_in_library(Path(frame.f_code.co_filename))
 
-    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         if source := self._sources.get(name):
             self._note_module(name, source.path, source.content)
             return source.spec(name)
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         expected = self._locator.find(name)
         if spec is None and expected is None and self.is_users(_caller(sys._getframe(1))):
             self.note(Kind.MODULE, name, ABSENT)

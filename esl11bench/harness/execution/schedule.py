@@ -139,6 +139,3 @@ def _asked_differently(old: Ingredients, new: Ingredients) -> str:
     if "data" in changed or "seed" in changed:  # the others follow from these
         changed = [name for name in changed if name in ("data", "seed")]
     return " and ".join(_CHANGES[name] for name in changed) or _NEW
-
-
-Stock = Schedule
