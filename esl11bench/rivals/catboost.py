@@ -26,7 +26,7 @@ CANDIDATES: list[Settings] = [
     {"depth": 4, "l2_leaf_reg": 0.3} | _INDICATORS,
     {"depth": 7, "l2_leaf_reg": 1} | _INDICATORS,
 ]
-_WHILE_TUNING: Settings = {"iterations": 1000, "learning_rate": 0.08, "border_count": 128, "max_ctr_complexity": 2}
+_WHILE_TUNING: Settings = {"iterations": 1000, "learning_rate": 0.08, "max_ctr_complexity": 2}
 _PATIENCE = 50  # rounds
 _MANY_CATEGORIES = 30  # beyond these, every candidate uses indicators: target statistics would take minutes a fit
 
@@ -119,6 +119,9 @@ class _Booster(BaseEstimator):
     def _tune(self, pool: catboost.Pool, folds: list[Fold]) -> Settings:
         # Among many inputs, each split looks at a sample of three times their square root.
         common = _WHILE_TUNING | {"rsm": min(1.0, 3 / pool.num_col() ** 0.5)}
+        # Half of CatBoost's borders save time among many inputs and lose little on few rows. Elsewhere they blur steps.
+        if pool.num_col() > 30 or pool.num_row() < 1000:
+            common["border_count"] = 128
         if len(self.columns_.levels) > _MANY_CATEGORIES:
             common |= _INDICATORS
         trials = []

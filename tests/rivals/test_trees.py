@@ -128,3 +128,12 @@ def test_tuned_catboost_stops_early_on_noise_and_not_on_signal():
         return model.fit(X[:80, :1], target[:80]).model_.tree_count_
 
     assert rounds(X[:, 1]) < 20 < rounds(X[:, 0])
+
+
+def test_tuned_catboost_keeps_the_librarys_borders_on_a_tall_table():
+    pytest.importorskip("catboost")
+    from esl11bench.rivals.catboost import CatBoostClassifier
+
+    tall = np.random.default_rng(0).uniform(size=(1000, 1))
+    model = CatBoostClassifier(tuned=True, settings={"iterations": 3}).fit(tall, (25 * tall[:, 0]).astype(int) % 2)
+    assert model.model_.get_all_params()["border_count"] == 254
