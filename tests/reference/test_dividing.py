@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy
 
 from benchmarks import reference as command
 from esl11bench import InputError, load_results, run_study
@@ -92,6 +93,14 @@ def test_merging_scales_another_processors_times_and_drops_outdated_cells(refere
 def test_cells_of_two_versions_of_a_library_never_stand_together(reference):
     reference.merge(made_up("svm", SETS[1:], version="0.1"))
     assert {identity.dataset for identity in reference.cells if identity.method == "svm"} == {"car"}
+
+
+def test_cells_that_fill_a_gap_leave_the_older_ones_and_what_is_unknown_of_them(reference):
+    older = reference.about.methods["svm"]
+    older.libraries, older.reproduced_with, older.seeded_by_name = {}, older.libraries, True
+    reference.merge(made_up("svm", SETS[1:]))
+    assert {identity.dataset for identity in reference.cells if identity.method == "svm"} == set(SETS)
+    assert reference.about.methods["svm"] == older
 
 
 def test_a_dropped_method_is_left_out_and_the_others_stay(reference, tmp_path):
@@ -192,8 +201,10 @@ def test_the_command_adds_what_is_lacking_and_keeps_the_rest(reference, data_dir
     command.main([*arguments, "--into", str(folder), "--work", str(work)])
     cells, fitted = Shipped.read("tabular", folder).cells, load_results(work / "tabular" / "logistic").scores
     assert set(fitted["dataset"]) == {"diabetes"}
-    for identity, cell in reference.cells.items():
-        assert cells[identity].model_copy(update={"ingredients": cell.ingredients}) == cell
+    assert {identity: cells[identity] for identity in reference.cells} == reference.cells
     added = [cells[Identity("diabetes", "all", "logistic", split)].scores["log_loss"] for split in range(5)]
     assert added == pytest.approx(fitted["log_loss"].tolist())
-    assert Shipped.read("tabular", folder).about.methods["logistic"].libraries["numpy"] == np.__version__
+    command.main([*arguments, "--into", str(folder), "--work", str(work), "--again"])
+    again = Shipped.read("tabular", folder)
+    assert {identity.dataset for identity in again.cells if identity.method == "logistic"} == {"ilpd", "diabetes"}
+    assert again.about.methods["logistic"].libraries["scipy"] == scipy.__version__

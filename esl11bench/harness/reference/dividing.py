@@ -169,6 +169,14 @@ def _reference(shipped: Shipped, served: dict[str, Provenance], cells: list[Cell
     )
 
 
+def _some(names: list[str], served: dict[str, Provenance]) -> str:
+    """The names, or if they are most of the methods that are served, the exceptions."""
+    others = [name for name in served if name not in names]
+    if len(others) >= len(names):
+        return ", ".join(names)
+    return f"all methods but {', '.join(others)}" if others else "all methods"
+
+
 def _caveats(study: Study, preset: Study, served: dict[str, Provenance], reference: Reference) -> list[str]:
     notes = [f"From the reference scores of esl11bench {reference.version}, and not fitted here: {', '.join(served)}."]
     if study.metric != preset.metric:
@@ -176,9 +184,11 @@ def _caveats(study: Study, preset: Study, served: dict[str, Provenance], referen
     if study.seed != preset.seed:
         notes.append(f"The reference's methods were fitted with seed {preset.seed}. The splits are the same.")
     if names := [name for name, made in served.items() if made.seeded_by_name]:
-        notes.append(f"--refit draws other random numbers than made the reference scores of {', '.join(names)}.")
+        notes.append(f"--refit uses other seeds than those that made the reference scores of {_some(names, served)}.")
     if names := [name for name, made in served.items() if not made.libraries]:
-        notes.append(f"The library versions that made the reference scores of {', '.join(names)} were not recorded.")
+        notes.append(
+            f"The library versions that made the reference scores of {_some(names, served)} were not recorded."
+        )
     if any(made.reproduced_with for made in served.values()):
         notes.append("In their place, the report gives any versions with which a refitted cell had the same score.")
     return notes

@@ -38,10 +38,15 @@ class Provenance(BaseModel):
     reproduced_with: dict[str, str] = {}  # where those were not recorded, versions under which a refitted cell agreed
     seeded_by_name: bool = False  # its cells' seeds depended on the method's name, so a refit draws other numbers
 
-    def matches(self, other: "Provenance") -> bool:
-        """Whether both editions' cells were made in the same way, and so may stand together."""
-        same_libraries = all(other.libraries.get(name, version) == version for name, version in self.libraries.items())
-        return same_libraries and (self.recipe, self.seeded_by_name) == (other.recipe, other.seeded_by_name)
+    @property
+    def versions(self) -> dict[str, str]:
+        """The versions of the libraries that made the cells or, failing those, reproduced one."""
+        return self.libraries or self.reproduced_with
+
+    def matches(self, newer: "Provenance") -> bool:
+        """Whether newer cells have the same settings and libraries, and so may stand beside these."""
+        same_libraries = all(newer.versions.get(name, version) == version for name, version in self.versions.items())
+        return same_libraries and self.recipe == newer.recipe
 
 
 class About(BaseModel):
@@ -100,8 +105,9 @@ class Shipped:
         for method, made in theirs.methods.items():
             if method in own.methods and not own.methods[method].matches(made):
                 self.drop(method)
-            earlier = own.methods[method].libraries if method in own.methods else {}
-            own.methods[method] = made.model_copy(update={"libraries": earlier | made.libraries})
+            # Older cells that stay keep what is known of them, which may be less than is known of the newer.
+            kept = own.methods.get(method, made).model_dump(include={"libraries", "reproduced_with", "seeded_by_name"})
+            own.methods[method] = made.model_copy(update=kept)
         for identity, cell in newer.cells.items():
             times = {name: scale * getattr(cell, name) for name in TIMES if getattr(cell, name) is not None}
             self.cells[identity] = cell.model_copy(update=times)
@@ -121,7 +127,7 @@ def _cell(identity: Identity, row: dict[str, str], about: About) -> Cell:
     made = about.methods[identity.method]
     fields: dict[str, object] = {name: row[name] for name in _PLAIN if row[name]}
     fields["scores"] = {metric: float(row[metric]) for metric in about.metrics if row[metric]}
-    fields["ingredients"] = Ingredients(libraries=made.libraries or made.reproduced_with)
+    fields["ingredients"] = Ingredients(libraries=made.versions)
     fields["settings"] = json.loads(row["settings"] or "{}")
     if row["sampler"]:
         fields["sampler"] = SamplerDiagnostics.model_validate_json(row["sampler"])
