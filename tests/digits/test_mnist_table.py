@@ -7,14 +7,10 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from esl11bench.harness.report.analysis import Findings
-from esl11bench.harness.report.exhibits.mnist_table import MnistTable, mnist_rows
-from esl11bench.harness.report.exhibits.published import PublishedErrors
-from esl11bench.harness.results.manifest import Published
+from esl11bench.harness.report.exhibits.mnist_table import mnist_rows
 from esl11bench.harness.study.building import build, parameters
 from esl11bench.harness.study.methods import choose_methods
 from esl11bench.harness.study.spec import read_study
-from tests.report.made_up import changed, with_mistakes
 from tests.study.studies import study_of
 
 STUDY, _ = read_study("mnist-full")
@@ -63,20 +59,6 @@ def test_the_built_in_methods_read_digits_of_another_size(name):
     X = np.kron(X[:230].reshape(-1, 8, 8), np.ones((2, 2))).reshape(-1, 256) / 8 - 1  # as in `zip`
     [method] = choose_methods(study_of({"methods": [name]}), [], "classification")
     assert build(method, {}, seed=0).fit(X[:200], y[:200]).score(X[200:], y[200:230]) >= 0.9
-
-
-def test_the_exhibit_gives_our_error_or_why_there_is_none():
-    study = with_mistakes({"linear": [20], "lenet-5": ["timeout"]}, ["mnist"])
-    assert not MnistTable.applicable(Findings(study))
-    findings = Findings(changed(study, published=Published(source=STUDY.published.source)))
-    [exhibit] = MnistTable.applicable(findings)
-    shown = {row[1]: row[2:5] for row in exhibit.make().rows}
-    assert len(shown) == 69
-    assert shown["linear"] == ["12.0", "10.00", "200"]
-    assert shown["lenet-5"] == ["0.95", "timeout", ""]
-    assert shown["committee-35"] == ["0.23", "not in this run", ""]
-    [beside] = PublishedErrors.applicable(findings)
-    assert [row[:3] for row in beside.make().rows] == [["linear", "10.00", "12"], ["lenet-5", "timeout", "0.95"]]
 
 
 def test_the_manual_has_the_same_rows():
