@@ -19,6 +19,16 @@ from esl11bench.harness.stats.predictive import QUANTILE_LEVELS, gaussian_crps, 
 from esl11bench.harness.stats.scorers import check_metric, find_metric, from_other_scores, rehearsal, scorer_metric
 
 SEEDS = st.integers(0, 10_000)
+OF_ANY_CLASSES = {
+    "accuracy", "f1_micro", "precision_micro", "recall_micro", "recall_weighted", "jaccard_micro", "roc_auc_ovr",
+    "neg_log_loss", "neg_brier_score",
+}  # fmt: skip
+# By the number of classes, the scorers that must be had from our own scores, with no predictions.
+FOLLOW_FROM_OURS = {
+    0: {"neg_mean_squared_error", "neg_root_mean_squared_error"},
+    2: OF_ANY_CLASSES | {"roc_auc"},
+    3: OF_ANY_CLASSES,
+}
 
 
 def random_predictions(rng, task, n_rows=30):
@@ -64,7 +74,7 @@ def test_every_scorer_gives_from_stored_predictions_what_it_gives_from_the_model
         y, task = np.exp(X[:, 0] + rng.normal(size=60)), "regression"
         model = PoissonRegressor().fit(X, y)
         stored = Predictions(y, model.predict(X))
-    n_checked = 0
+    n_checked, followed = 0, set()
     for name in metrics.get_scorer_names():
         try:
             check_metric(name, task, rehearsal(list(labels), None, is_weighted=False), "data")
@@ -76,13 +86,26 @@ def test_every_scorer_gives_from_stored_predictions_what_it_gives_from_the_model
             expected = metrics.get_scorer(name)(GaussianNB().fit(X, codes), X, codes)
         assert find_metric(name)(stored) == pytest.approx(expected) and find_metric(name).sign == -1, name
         ours = {own: METRICS[own](stored) for own in metrics_for(task)}
-        assert np.isnan(derived := from_other_scores(name, ours)) or derived == pytest.approx(expected), name
+        if not np.isnan(derived := from_other_scores(name, ours)):
+            assert derived == pytest.approx(expected), name
+            followed.add(name)
         n_checked += 1
+    assert followed == FOLLOW_FROM_OURS[len(labels)]
     name = "f1_macro" if len(labels) else "r2"
     expected = metrics.get_scorer(name)(model, X, y, sample_weight=weights)
     assert n_checked >= {0: 12, 2: 38, 3: 30}[len(labels)] and find_metric(name)(
         stored._replace(weights=weights)
     ) == pytest.approx(expected)
+
+
+def test_a_scorer_that_sums_the_weights_does_not_see_their_unit():
+    def cost(truth, said, sample_weight):
+        return np.sum(sample_weight * (truth != said))
+
+    own = scorer_metric("m:cost", metrics.make_scorer(cost, greater_is_better=False))
+    predictions = Predictions(np.array([0, 1, 1, 0]), np.array([1, 1, 1, 1]))
+    found = [own(predictions._replace(weights=unit * np.array([3.0, 2, 1, 0]))) for unit in (1e-3, 1, 1e3, 0)]
+    np.testing.assert_allclose(found, [1.5, 1.5, 1.5, np.nan])
 
 
 def test_scorers_use_decisions_and_are_empty_without_what_they_need():

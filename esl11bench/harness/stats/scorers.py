@@ -19,10 +19,18 @@ _REHEARSED_ROWS = 200
 _FOR_REGRESSION = re.compile(r"^r2$|explained_variance|_error|_deviance|d2_(absolute|pinball|tweedie)")
 _IN_TARGET_UNITS = re.compile(r"max_error|(absolute|squared)_error$|poisson_deviance")
 _NEEDS_SEVERAL_LABELS = re.compile(r"_samples$")
+_ACCURACIES = (
+    "accuracy",
+    "f1_micro",
+    "precision_micro",
+    "recall_micro",
+    "recall_weighted",
+)  # equal, given one label a row
 # The score of ours from which each of these follows, for cells that keep no predictions.
 _FOLLOWS_FROM: dict[str, tuple[str, Callable[[float], float]]] = {
     "rmse": ("mse", math.sqrt),
-    "accuracy": ("error", lambda error: 1 - error),
+    **dict.fromkeys(_ACCURACIES, ("error", lambda error: 1 - error)),
+    "jaccard_micro": ("error", lambda error: (1 - error) / (1 + error)),
     "roc_auc": ("auc", operator.pos),
     "roc_auc_ovr": ("auc", operator.pos),
     "neg_log_loss": ("log_loss", operator.neg),
@@ -102,14 +110,15 @@ def _in_sorted_order(p: Predictions, labels: np.ndarray) -> tuple[Predictions, n
 
 
 def _apply(scorer: Scorer, labels: np.ndarray | None, p: Predictions) -> float:
-    """NaN if the scorer needs probabilities or decisions that were not stored."""
+    """Score stored predictions. The score is NaN if it needs what was not stored, or if no row has any weight."""
     if labels is not None:
         p, labels = _in_sorted_order(p, labels)
     estimator = _stand_in(p, labels)
     needed = np.atleast_1d(getattr(scorer, "_response_method", "predict"))
-    if not any(hasattr(estimator, method) for method in needed):
+    if not any(hasattr(estimator, method) for method in needed) or (p.weights is not None and not p.weights.any()):
         return np.nan
-    options = {} if p.weights is None else {"sample_weight": p.weights}
+    # The weights get a mean of 1, or else a scorer that sums them would depend on their unit.
+    options = {} if p.weights is None else {"sample_weight": p.weights / p.weights[p.weights > 0].mean()}
     truth = p.truth if labels is None else labels[p.truth]
     with warnings.catch_warnings(action="ignore"):
         return float(scorer(estimator, np.zeros((len(truth), 1)), truth, **options))
