@@ -35,17 +35,18 @@ def show_summary(study: "StoredStudy", folder: Path | None, console: "Console") 
     from esl11bench.harness.console import say
     from esl11bench.harness.report.analysis import Findings
     from esl11bench.harness.report.exhibits import pairs, published, scores
-    from esl11bench.harness.report.exhibits.base import Exhibit
     from esl11bench.harness.report.protocol import reference_text
-    from esl11bench.harness.report.table import Table, to_terminal
+    from esl11bench.harness.report.table import to_terminal
 
     findings = Findings(study)
-    kinds: list[type[Exhibit]] = [scores.ScoreTable, published.PublishedErrors, published.PublishedScores]
-    kinds += [scores.RankTable, pairs.FocusTable]
-    for kind in kinds:
-        for exhibit in kind.applicable(findings):
-            table = exhibit.make()
-            assert isinstance(table, Table)
+    for exhibit in (
+        scores.mean_tables,
+        published.error_table,
+        published.score_tables,
+        scores.rank_table,
+        pairs.focus_table,
+    ):
+        for table in exhibit(findings):
             to_terminal(table, console)
     if study.reference_cells:
         say(console, reference_text(study))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from esl11bench.harness.report.analysis import Findings
 from esl11bench.harness.results.manifest import MANIFEST, DatasetInfo, Entry, Manifest, MethodInfo, ProtocolInfo
 from esl11bench.harness.results.records import Cell, Identity, Ingredients, Targets
 from esl11bench.harness.results.store import digest, open_store
@@ -86,6 +87,12 @@ def with_noise(spreads, n_sets=1, **options):
 
 def changed(study, **changes):
     return StoredStudy(study.manifest.model_copy(update=changes), study.records)
+
+
+def only(exhibit, study):
+    """The one table or figure that a function of the report makes for this study."""
+    [made] = exhibit(Findings(study))
+    return made
 
 
 def saved(study, folder):

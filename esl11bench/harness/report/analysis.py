@@ -1,7 +1,8 @@
-"""The statistics of one feature set of a stored study."""
+"""The statistics of a stored study, for each of its feature sets."""
 
 import math
-from functools import cached_property
+from collections.abc import Collection
+from functools import cache, cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,160 +11,149 @@ import numpy as np
 from esl11bench.harness.report.table import Mark
 from esl11bench.harness.results.study import OK, StoredStudy, Summary
 from esl11bench.harness.stats import bayes, elo, ranks
-from esl11bench.harness.stats.comparison import Contrast, Performance, contrast, is_tie
+from esl11bench.harness.stats.comparison import Contrast, Performance, contrast, is_close, is_tie
 
 MOST_COMPARED = 16  # with more methods, pairs are formed among the best-ranked only
-LEAST_SETS_FOR_ODDS = 3
+_LEAST_SETS_TO_RESAMPLE = 3
 _MOST_RATED = 40
 _ROPES = {"brier": 0.005, "neg_brier_score": 0.005, "mse": 0.02, "neg_mean_squared_error": 0.02}
 _USUAL_ROPE = 0.01
 
 
-class Contest(NamedTuple):
-    """A method against the best on one set."""
+class GapToBest(NamedTuple):
+    """How a method compares with the best one on one data set."""
 
     method: str
     contrast: Contrast | None  # of its loss minus the best's; None if nothing stored can test that
     odds: bayes.Odds | None  # over folds, with the best first
     is_tie: bool
-    is_clear: bool
+    is_clear: bool  # it is significantly worse
+    is_close: bool
+
+
+def has_failed(study: StoredStudy, summary: Summary) -> bool:
+    return summary.state != OK and not study.has_no_say(summary)
+
+
+def footnote_signs(study: StoredStudy, summaries: Collection[Summary]) -> list[str]:
+    """Give the signs that these scores carry, which `legend` in captions.j2 explains."""
+    applies = {
+        "*": any(has_failed(study, summary) for summary in summaries),
+        "\N{DAGGER}": any(summary.sampler_in_doubt for summary in summaries),
+        "\N{DOUBLE DAGGER}": any(summary.ignored_weights for summary in summaries),
+    }
+    return [sign for sign in applies if applies[sign]]
 
 
 class Analysis:
-    """`methods` are the ranked ones, best first, and `sets` those that they have all been run on."""
+    """One feature set. `methods` are the ranked ones, best first, and `sets` those that they have all been run on."""
 
     def __init__(self, study: StoredStudy, features: str) -> None:
         self.study, self.features, self.metric = study, features, study.metric
+        self.suffix = "" if study.features == ["all"] else f", {features} features"  # for titles
         ranked = sorted(study.ranked_methods(features))
         self.sets = study.ranked_sets(features) if ranked else []
         losses = study.losses(features, self.sets, ranked)
         by_set = ranks.rank_rows(losses)
         order = np.argsort(by_set.sum(0), kind="stable")
         self.methods = [ranked[column] for column in order]
+        self.labels = [study.label(method) for method in self.methods]
+        self.all_methods = self.methods + [method for method in study.methods if method not in ranked]
         self.losses, self.ranks = losses[:, order], by_set[:, order]
-        self.unranked = [method for method in study.methods if method not in ranked]
+        self.mean_ranks = self.ranks.sum(0) / max(1, len(self.sets))
+        self.leaders = self._leaders(self.mean_ranks)
+        self.pairs = list(combinations(range(min(len(ranked), MOST_COMPARED)), 2))
+        self.has_scores = not np.isnan(losses).all()
+        self.has_rank_tests = len(self.sets) > 1 and len(ranked) > 1
+        self.has_ratings = len(self.sets) >= _LEAST_SETS_TO_RESAMPLE and 1 < len(ranked) <= _MOST_RATED
+        self.sets_for_holm = ranks.sets_for_wilcoxon_holm(max(2, len(ranked)))
         given = study.manifest.rope
         self.rope = _ROPES.get(self.metric.name, _USUAL_ROPE) if given is None else given
-        self._performances: dict[tuple[str, str], Performance | None] = {}
-        self._contests: dict[str, tuple[str, list[Contest]]] = {}
+        self.performance, self.gaps_to_best = cache(self._performance), cache(self._gaps_to_best)
 
     @property
-    def suffix(self) -> str:
-        """For a title."""
-        return "" if self.study.features == ["all"] else f", {self.features} features"
-
-    @property
-    def labels(self) -> list[str]:
-        return [self.study.label(method) for method in self.methods]
-
-    @property
-    def rope_text(self) -> str:
-        if self.metric.has_units:
-            return f"{100 * self.rope:g}% of the {self.metric.title}"
-        if not self.metric.counts_mistakes:
-            return f"{self.rope:g}"
-        return "1 percentage point" if self.rope == 0.01 else f"{100 * self.rope:g} percentage points"
-
-    @property
-    def has_rank_tests(self) -> bool:
-        return len(self.sets) > 1 and len(self.methods) > 1
+    def only_set(self) -> str | None:
+        """The data set that the ranking rests on, where there is just one."""
+        names = self.sets or list(self.study.datasets)
+        return names[0] if len(names) == 1 else None
 
     def summary(self, dataset: str, method: str) -> Summary:
         return self.study.summaries[dataset, self.features, method]
 
-    def summaries(self, method: str) -> list[Summary]:
-        return [self.summary(dataset, method) for dataset in self.study.datasets]
-
-    def performance(self, dataset: str, method: str) -> Performance | None:
+    def _performance(self, dataset: str, method: str) -> Performance | None:
         if self.summary(dataset, method).state != OK:
             return None
-        if (dataset, method) not in self._performances:
-            cells = self.study.splits(dataset, self.features, method)
-            self._performances[dataset, method] = self.study.performance(cells, self.metric)
-        return self._performances[dataset, method]
+        return self.study.performance(self.study.splits(dataset, self.features, method), self.metric)
 
-    def contests(self, dataset: str) -> tuple[str, list[Contest]]:
-        """The best method on a set, and the others against it."""
-        if dataset not in self._contests:
-            self._contests[dataset] = self._hold_contests(dataset)
-        return self._contests[dataset]
-
-    def _hold_contests(self, dataset: str) -> tuple[str, list[Contest]]:
-        """The best was picked after the fact, so a gap is clear only at a level divided among all pairs."""
-        found = {method: self.performance(dataset, method) for method in self.methods + self.unranked}
-        scored = {method: performance for method, performance in found.items() if performance}
+    def _gaps_to_best(self, dataset: str) -> tuple[str, list[GapToBest]]:
+        """Find the best method on a set, and compare each other method that has a score with it, best first."""
+        scored = {method: found for method in self.all_methods if (found := self.performance(dataset, method))}
         if not scored:
             return "", []
         winner, *others = sorted(scored, key=lambda method: float(f"{scored[method].loss:.12g}"))
+        # The best was picked after the fact, so a gap is clear only at a level divided among all pairs.
         best, alpha = scored[winner], ranks.ALPHA / max(1, math.comb(len(scored), 2))
         rope = self.rope * best.loss if self.metric.has_units else self.rope
-        contests = []
+        results = []
         for method in others:
-            other, odds = scored[method], None
+            other = scored[method]
             gaps = best.split_losses - other.split_losses
             gaps = gaps[np.isfinite(gaps)]
             share = best.test_share or other.test_share
-            if share and len(gaps) > 1:
-                odds = bayes.correlated_t(gaps, share, rope)
+            odds = bayes.correlated_t(gaps, share, rope) if share and len(gaps) > 1 else None
             tested = contrast(other, best)
-            contests.append(Contest(method, tested, odds, is_tie(best, other), bool(tested and tested.is_clear(alpha))))
-        return winner, contests
+            is_clear = bool(tested and tested.is_clear(alpha))
+            results.append(GapToBest(method, tested, odds, is_tie(best, other), is_clear, is_close(best, tested)))
+        return winner, results
 
     def marks(self, dataset: str) -> dict[str, Mark]:
-        """By method: the best, and those tested against it and not shown to be worse."""
-        best, contests = self.contests(dataset)
+        """Mark, by method, the best on a set, any that tie with it, and those that are close to it."""
+        best, gaps = self.gaps_to_best(dataset)
         marks: dict[str, Mark] = {best: "best"} if best else {}
-        for contest in contests:
-            if contest.is_tie:
-                marks[contest.method] = "best"
-            elif contest.contrast and not contest.is_clear:
-                marks[contest.method] = "close"
-        return marks
+        return marks | {gap.method: "best" if gap.is_tie else "close" for gap in gaps if gap.is_tie or gap.is_close}
 
     def comparable(self, losses: np.ndarray) -> np.ndarray:
-        """A loss in each set's own units is compared by its logarithm."""
+        """Put losses on a scale that compares across sets: the logarithm, if they are in each set's own units."""
         return np.log(np.maximum(losses, 1e-300)) if self.metric.has_units else losses
 
     @cached_property
     def friedman(self) -> ranks.Friedman:
         return ranks.friedman(self.ranks)
 
-    @cached_property
+    @property
     def critical_difference(self) -> float:
         return ranks.critical_difference(*self.ranks.shape)
 
-    @cached_property
+    @property
     def sets_for_nemenyi(self) -> int:
         return ranks.sets_for_nemenyi(len(self.methods))
 
-    @property
-    def sets_for_holm(self) -> int:
-        return ranks.sets_for_wilcoxon_holm(len(self.methods))
-
-    @property
-    def pairs(self) -> list[tuple[int, int]]:
-        return list(combinations(range(min(len(self.methods), MOST_COMPARED)), 2))
-
     @cached_property
     def holm(self) -> dict[tuple[int, int], float]:
-        """Empty where there are too few sets for any pair to pass."""
+        """The corrected p-value of each pair. There are none where the sets are too few for any pair to pass."""
         return ranks.wilcoxon_holm(self.comparable(self.losses)) if len(self.sets) >= self.sets_for_holm else {}
 
-    def nemenyi_separates(self, first: int, second: int) -> bool:
-        gap = abs(self.ranks[:, first].mean() - self.ranks[:, second].mean())
-        return bool(self.friedman.p_value < ranks.ALPHA and gap >= self.critical_difference)
+    @cached_property
+    def separated_by_nemenyi(self) -> list[tuple[int, int]]:
+        means = self.mean_ranks
+        pairs = combinations(range(len(means)), 2) if self.friedman.p_value < ranks.ALPHA else ()
+        return [(first, second) for first, second in pairs if means[second] - means[first] >= self.critical_difference]
 
     @cached_property
     def odds(self) -> dict[tuple[int, int], bayes.Odds]:
         losses = self.comparable(self.losses)
-        pairs = self.pairs if len(self.sets) >= LEAST_SETS_FOR_ODDS else []
+        pairs = self.pairs if len(self.sets) >= _LEAST_SETS_TO_RESAMPLE else []
         return {(a, b): bayes.signed_rank(ranks.differences(losses[:, a], losses[:, b]), self.rope) for a, b in pairs}
 
-    def leaders(self, mean_ranks: np.ndarray) -> list[str]:
+    def _leaders(self, mean_ranks: np.ndarray) -> list[str]:
         return [method for method, rank in zip(self.methods, mean_ranks, strict=True) if rank < mean_ranks.min() + 1e-9]
 
+    def sets_that_decide_the_lead(self) -> list[str]:
+        without_each = zip(self.sets, ranks.leave_one_out(self.ranks), strict=True)
+        return [name for name, means in without_each if self._leaders(means) != self.leaders]
+
     def _split_losses(self, dataset: str) -> np.ndarray:
-        """Shaped (split, method). As in the ranks, a method that failed on any split has failed on all."""
+        """Give the losses by (split, method). As in the ranks, a method that failed on any split has failed on all."""
         losses = np.full((self.study.datasets[dataset].n_splits, len(self.methods)), np.nan)
         for column, method in enumerate(self.methods):
             if performance := self.performance(dataset, method):
@@ -173,12 +163,8 @@ class Analysis:
 
     @cached_property
     def win_shares(self) -> np.ndarray:
-        """Shaped (set, method, method)."""
+        """The share of splits on which each method beats each other, by (set, method, method)."""
         return np.array([elo.win_shares(self._split_losses(dataset)) for dataset in self.sets])
-
-    @property
-    def has_ratings(self) -> bool:
-        return len(self.sets) >= LEAST_SETS_FOR_ODDS and 1 < len(self.methods) <= _MOST_RATED
 
     @cached_property
     def ratings(self) -> elo.Ratings:
@@ -186,8 +172,23 @@ class Analysis:
 
     @cached_property
     def normalised_scores(self) -> np.ndarray:
-        """Each method's mean over the sets."""
+        """Each method's normalised score, as a mean over the sets."""
         return ranks.normalised_scores(self.losses).mean(0)
+
+    @cached_property
+    def typical_seconds(self) -> dict[str, float]:
+        """Each method's geometric mean time, over the sets on which all have one. One that mostly failed has none."""
+        seconds = [[self.summary(name, method).seconds for method in self.methods] for name in self.sets]
+        times = np.reshape(seconds, self.losses.shape)
+        known = np.isfinite(times) & np.isfinite(self.losses)
+        timed = 2 * known.sum(0) > len(self.sets)
+        if not known[:, timed].all(1).any():
+            timed = known.all(0)
+        if not timed.any() or not self.sets:
+            return {}
+        shared = times[known[:, timed].all(1)][:, timed]
+        methods = [method for method, is_timed in zip(self.methods, timed, strict=True) if is_timed]
+        return dict(zip(methods, np.exp(np.log(shared.clip(1e-6)).mean(0)).tolist(), strict=True))
 
 
 class Findings:

@@ -17,16 +17,13 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def _digest(parts: Iterable[bytes]) -> str:
-    hashed = hashlib.sha256()
-    for part in parts:
-        hashed.update(part)
-    return hashed.hexdigest()
+    return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
 def _inputs_digest(study: StoredStudy) -> str:
-    """Of all that a report depends on. A cell that is run again has other times."""
+    """Digest all that a report depends on. A cell that is run again has other times, so those stand for it."""
     sources = [path for name in ("report", "results", "stats") for path in sorted((_PACKAGE / name).rglob("*.*"))]
-    code = [path.read_bytes() for path in sources if path.suffix in (".py", ".j2")]
+    code = [path.read_bytes() for path in sources if path.suffix in (".py", ".j2", ".css", ".js", ".toml", ".mplstyle")]
     cells = [(cell.status, cell.finished, cell.fit_seconds) for cell in study.run_cells.values()]
     selections = [(found.status, found.finished, found.seconds) for found in study.selections.values()]
     return _digest([*code, study.manifest.to_bytes(), repr([cells, selections]).encode()])

@@ -15,13 +15,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from esl11bench.harness.report.protocol import TEMPLATES
 from esl11bench.harness.report.text import label
 from esl11bench.harness.results.study import StoredStudy
 
 # Okabe and Ito's colours, then Tol's. Each method has a marker too, so colour is never the only cue.
 COLOURS = [
     "#0072B2", "#D55E00", "#E69F00", "#009E73", "#CC79A7", "#000000",
-    "#56B4E9", "#882255", "#999933", "#332288", "#777777",
+    "#56B4E9", "#882255", "#999933", "#332288", "#777777", "#44AA99", "#661100",
 ]  # fmt: skip
 GREY = "#999999"
 # In inches: a column of a paper set in two, and both together.
@@ -29,34 +30,18 @@ COLUMN_WIDTH, PAGE_WIDTH = 3.15, 6.5
 SMALL = 6  # points
 _MARKERS = "osD^vPX*"
 _FIRST_METHODS = ["bayesian-net", "boosted-trees", "boosted-nets", "random-forest", "bagged-nets"]
-_STYLE = {
-    "font.size": 7,
-    "axes.titlesize": 7.5,
-    "axes.titley": 1.0,  # placing titles automatically takes much of the time to draw
-    "figure.labelsize": 7,
-    "xtick.labelsize": 6.5,
-    "ytick.labelsize": 6.5,
-    "legend.fontsize": 6.5,
-    "axes.linewidth": 0.6,
-    "xtick.major.size": 2.5,
-    "ytick.major.size": 2.5,
-    "lines.linewidth": 1,
-    "lines.markersize": 3.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "grid.color": "#e6e6e6",
-    "axes.axisbelow": True,
-    "legend.frameon": False,
-    "text.parse_math": False,  # users' names may hold dollar signs
-    "text.usetex": False,
-    "svg.hashsalt": "esl11bench",  # the same cells give the same bytes
-    "pdf.fonttype": 42,
-}
 
 
 class Look(TypedDict):
     color: str
     marker: str
+
+
+def fix_layout(figure: Figure) -> None:
+    """Lay the figure out now and for good, rather than again for each file."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
 
 
 @dataclass(frozen=True)
@@ -67,9 +52,7 @@ class Picture:
     figure: Figure
 
     def files(self) -> dict[str, bytes]:
-        if engine := self.figure.get_layout_engine():
-            engine.execute(self.figure)  # once, rather than for each file
-        self.figure.set_layout_engine(None)
+        fix_layout(self.figure)
         found = {}
         for kind, date in ("svg", "Date"), ("pdf", "CreationDate"):
             content = io.BytesIO()
@@ -82,12 +65,12 @@ class Picture:
 def report_style() -> Iterator[None]:
     with mpl.rc_context(), catch_warnings(action="ignore", category=UserWarning):  # of glyphs that the font lacks
         mpl.rcdefaults()
-        mpl.rcParams.update(_STYLE)  # type: ignore[arg-type]
+        mpl.rc_file(TEMPLATES / "figures.mplstyle", use_default_template=False)
         yield
 
 
 def looks_of(families: Mapping[str, str]) -> dict[str, Look]:
-    """Each method's colour and marker, from its family. The five main methods keep theirs in every report."""
+    """Give each method the colour and marker of its family. The five main methods keep theirs in every report."""
     numbers = {name: number for number, name in enumerate(_FIRST_METHODS) if name in families.values()}
     free = [number for number in range(len(families) + len(_FIRST_METHODS)) if number not in numbers.values()]
     numbers |= dict(zip(sorted(set(families.values()) - set(numbers)), free, strict=False))
@@ -111,7 +94,7 @@ def panels(
     sharex: bool = False,
     sharey: bool = False,
 ) -> tuple[Figure, list[Axes]]:
-    """`height` is a row's, in inches."""
+    """Make a figure with a grid of that many panels. `height` is that of one row, in inches."""
     n_rows = math.ceil(count / most_across)
     figure = Figure((width, n_rows * height + extra_height), layout="constrained")
     grid = figure.subplots(n_rows, math.ceil(count / n_rows), squeeze=False, sharex=sharex, sharey=sharey)
@@ -122,7 +105,7 @@ def panels(
 
 
 def add_legend(figure: Figure, lines: Mapping[str, Line2D]) -> None:
-    """Above the panels, which keep their size."""
+    """Add a legend above the panels, which keep their size."""
     names = [label(name, 26) for name in lines]
     n_columns = max(1, min(len(names), int(figure.get_figwidth() / (0.3 + 0.055 * max(map(len, names))))))
     figure.set_figheight(figure.get_figheight() + 0.13 * math.ceil(len(names) / n_columns) + 0.1)
@@ -137,5 +120,5 @@ def plain_log_ticks(axis: Axis, most: int = 7) -> None:
     choices = (1, 1.2, 1.5, 2, 3, 4, 5, 7), (1, 2, 5), (1, 3)
     steps = next((steps for steps in choices if len(steps) * decades <= most), (1,))
     axis.set_major_locator(LogLocator(subs=steps, numticks=most if steps == (1,) else 99))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axis.set_minor_formatter(NullFormatter())

@@ -150,5 +150,5 @@ class History:
         page.add_section("History", self._figures())
         page.add_section("History", [self.table(), self._runs_table()])
         opening = f"{text.counted(len(self.runs), 'run')}, scored by {self.metric.title}."
-        html = page.html("History", "", [opening], self.caveats(), {})
+        html = page.html("History", "", [opening], self.caveats())
         return page.files | {"history.csv": frame_to_csv(self.frame).encode(), "history.html": html}

@@ -1,150 +1,146 @@
 """Every table and figure of a study, and the page that holds them."""
 
 import base64
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jinja2
 
 from esl11bench.harness.console import printable
 from esl11bench.harness.report.analysis import Findings
-from esl11bench.harness.report.conclusion import conclusion
-from esl11bench.harness.report.drawing import COLUMN_WIDTH, Picture, report_style
-from esl11bench.harness.report.exhibits import (
-    curves,
-    details,
-    digits,
-    mnist_table,
-    models,
-    pairs,
-    published,
-    ranking_figures,
-    scores,
-    simulations,
-)
-from esl11bench.harness.report.exhibits.base import Exhibit
-from esl11bench.harness.report.focus import statement
+from esl11bench.harness.report.drawing import COLUMN_WIDTH, Picture, looks, report_style
+from esl11bench.harness.report.exhibits import curves, details, digits, models, pairs, published, scores, simulations
+from esl11bench.harness.report.exhibits import ranking_figures as figures
+from esl11bench.harness.report.exhibits.mnist_table import mnist_table
+from esl11bench.harness.report.focus import Focus
 from esl11bench.harness.report.latex import escape, to_latex
-from esl11bench.harness.report.protocol import caveats
-from esl11bench.harness.report.table import Table, frame_to_csv, to_csv, to_markdown
+from esl11bench.harness.report.protocol import TEMPLATES, caveats, paragraphs, protocol_text
+from esl11bench.harness.report.table import Entry, Table, frame_to_csv, to_csv, to_markdown
 from esl11bench.harness.results.frames import ranks_frame, scores_frame
 from esl11bench.harness.results.study import StoredStudy
 
-SECTIONS: dict[str, list[type[Exhibit]]] = {
+SECTIONS: dict[str, list[Callable[[Findings], Iterable[Table | Picture]]]] = {
+    "Leaderboard": [scores.leaderboard, figures.time_figure],
     "Results": [
-        pairs.FocusTable,
-        scores.RankTable,
-        scores.Leaderboard,
-        ranking_figures.CriticalDifferenceFigure,
-        ranking_figures.EloFigure,
-        ranking_figures.TimeFigure,
-        ranking_figures.WinRateFigure,
-        published.PublishedErrors,
-        mnist_table.MnistTable,
-        published.PublishedScores,
-        scores.PaperTable,
-        simulations.MedianTable,
-        curves.LearningCurveFigure,
-        ranking_figures.ScoresFigure,
+        pairs.focus_table,
+        published.error_table,
+        mnist_table,
+        published.score_tables,
+        scores.paper_table,
+        simulations.median_table,
+        scores.rank_table,
+        curves.learning_curve_figures,
+        figures.critical_difference_figure,
+        figures.pairwise_figure,
     ],
-    "Evidence": [
-        ranking_figures.PairwiseOddsFigure,
-        pairs.FocusBySetTable,
-        pairs.PairsTable,
-        pairs.WinRateTable,
-        pairs.LeaveOneOutTable,
-        pairs.ContestsTable,
-        scores.IntervalTable,
-        curves.LearningCurveTable,
+    # The page shows these one data set at a time, so the first column of each names the set.
+    "Data sets": [
+        scores.interval_table,
+        pairs.gap_table,
+        pairs.focus_by_set_table,
+        scores.metric_table,
+        curves.learning_curve_table,
+        details.settings_table,
     ],
+    "Evidence": [figures.score_figures, pairs.pairs_table, pairs.win_rate_table, pairs.leave_one_out_table],
     "Models": [
-        simulations.SweepsFigure,
-        simulations.BoundariesFigure,
-        simulations.WeightsFigure,
-        simulations.RidgesFigure,
-        digits.EpochsFigure,
-        digits.ArchitecturesFigure,
-        digits.FiltersFigure,
-        digits.MistakesFigure,
-        models.CalibrationFigure,
-        models.RelevanceFigure,
-        details.SelectionTable,
+        simulations.sweeps_figure,
+        simulations.boundaries_figure,
+        simulations.weights_figure,
+        simulations.ridges_figure,
+        digits.epochs_figure,
+        digits.architectures_figure,
+        digits.filters_figure,
+        digits.mistakes_figure,
+        models.calibration_figures,
+        models.relevance_figures,
+        details.selection_table,
     ],
-    "Health": [details.SamplerTable, details.WarningsTable],
-    "Failures": [details.FailuresTable],
-    "Provenance": [scores.MetricTable, details.MethodsTable, details.SettingsTable, details.ProvenanceTable],
+    "Health": [details.sampler_table, details.warnings_table],
+    "Failures": [details.failures_table],
+    "Provenance": [details.methods_table, details.provenance_table],
 }
-_MOST_TRACEBACKS = 20
-_FOLDED_ROWS = 32  # a longer table starts folded
 
 
 class _Image(NamedTuple):
     name: str
     title: str
     caption: str
-    svg: str
+    svg: bytes
     is_narrow: bool
+
+    def address(self) -> str:
+        return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
+
+    def inline(self) -> str:
+        """Give the drawing as an element of the page, for the script to reach into. Matplotlib has escaped its text."""
+        return re.sub(r'.*?(viewBox="[^"]*").*?</metadata>', r"<svg \1>", self.svg.decode(), count=1, flags=re.DOTALL)
 
 
 class Page:
-    """Gathers tables and pictures, with the files of each."""
+    """Gathers tables and pictures, with the files of each. Without a study, it names no methods or data sets."""
 
-    def __init__(self) -> None:
+    def __init__(self, study: StoredStudy | None = None) -> None:
         self.files: dict[str, bytes] = {}
+        self._study = study
         self._sections: dict[str, list[Table | _Image]] = {}
+        self._uses: Counter[str] = Counter()
 
     def add_section(self, heading: str, parts: Iterable[Table | Picture]) -> None:
         shown = self._sections.setdefault(heading, [])
         with report_style():
             for part in parts:
                 if isinstance(part, Picture):
-                    shown.append(self._add_picture(part))
+                    name, forms = self._unused("figures", part.name), part.files()
+                    self.files |= {f"figures/{name}.{kind}": content for kind, content in forms.items()}
+                    is_narrow = part.figure.get_figwidth() <= COLUMN_WIDTH
+                    shown.append(_Image(name, part.title, part.caption, forms["svg"], is_narrow))
                 elif part.rows:
+                    part = replace(part, name=self._unused("tables", part.name))
                     for kind, write in ("csv", to_csv), ("md", to_markdown), ("tex", to_latex):
                         self.files[f"tables/{part.name}.{kind}"] = write(part).encode()
                     shown.append(part)
 
-    def _add_picture(self, picture: Picture) -> _Image:
-        forms = picture.files()
-        self.files |= {f"figures/{picture.name}.{kind}": content for kind, content in forms.items()}
-        svg, is_narrow = base64.b64encode(forms["svg"]).decode(), picture.figure.get_figwidth() <= COLUMN_WIDTH
-        return _Image(picture.name, picture.title, picture.caption, svg, is_narrow)
+    def _unused(self, folder: str, name: str) -> str:
+        """Number the second and later parts of one name."""
+        self._uses[f"{folder}/{name}"] += 1
+        count = self._uses[f"{folder}/{name}"]
+        return name if count == 1 else f"{name}-{count}"
 
-    def html(
-        self, title: str, description: str, paragraphs: Sequence[str], notes: Sequence[str], texts: Mapping[str, str]
-    ) -> bytes:
-        """`texts` are the tracebacks, by cell."""
-        loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    def html(self, title: str, description: str, conclusion: Sequence[str], notes: Sequence[str]) -> bytes:
+        loader, script = jinja2.FileSystemLoader(TEMPLATES), (TEMPLATES / "page.js").read_text("utf-8")
         environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        page = environment.get_template("report.html.j2").render(
+        environment.tests["entry"] = lambda cell: isinstance(cell, Entry)
+        page = environment.get_template("page.html.j2").render(
             title=title,
             description=description,
-            conclusion=paragraphs,
+            conclusion=conclusion,
             caveats=notes,
             sections={name: parts for name, parts in self._sections.items() if parts or name == "Failures"},
-            tracebacks=texts,
-            folded_rows=_FOLDED_ROWS,
+            study=self._study,
+            looks=self._study and looks(self._study),
+            protocol=protocol_text(self._study) if self._study else "",
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
         return printable(page).encode()
 
 
-def _tracebacks(study: StoredStudy) -> dict[str, str]:
-    distinct = {(identity.method, cell.traceback): identity for identity, cell in study.cells.items() if cell.traceback}
-    return {str(identity): text for (_, text), identity in list(distinct.items())[:_MOST_TRACEBACKS]}
-
-
 def report_files(study: StoredStudy) -> dict[str, bytes]:
-    """By their paths in a results folder."""
-    findings, page, manifest = Findings(study), Page(), study.manifest
-    for heading, kinds in SECTIONS.items():
-        page.add_section(heading, (exhibit.make() for kind in kinds for exhibit in kind.applicable(findings)))
-    html = page.html(manifest.name, manifest.description, conclusion(findings), caveats(study), _tracebacks(study))
-    if manifest.focus:
-        paragraphs = [escape(statement(analysis, manifest.focus)) for analysis in findings.analyses]
-        page.files["tables/focus-statement.tex"] = "\n\n".join(paragraphs).encode() + b"\n"
+    """Make the files of a report, by their paths in a results folder."""
+    findings, page, manifest = Findings(study), Page(study), study.manifest
+    for heading, exhibits in SECTIONS.items():
+        page.add_section(heading, (part for exhibit in exhibits for part in exhibit(findings)))
+    focused = [Focus(analysis, manifest.focus) for analysis in findings.analyses if manifest.focus]
+    if statements := [escape(" ".join(paragraphs("conclusion", "statement", focus))) for focus in focused]:
+        page.files["tables/focus-statement.tex"] = "\n\n".join(statements).encode() + b"\n"
+    conclusion = paragraphs("conclusion", "conclusion", findings, focused)
     return page.files | {
         "scores.csv": frame_to_csv(scores_frame(study)).encode(),
         "ranks.csv": frame_to_csv(ranks_frame(study)).encode(),
-        "report.html": html,
+        "report.html": page.html(manifest.name, manifest.description, conclusion, caveats(study)),
     }

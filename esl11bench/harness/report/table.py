@@ -1,7 +1,10 @@
 """A table of text, and its forms as CSV, Markdown and in a terminal."""
 
-from dataclasses import dataclass, field, replace
-from typing import Literal
+import csv
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import pandas as pd
 import rich.box
@@ -15,6 +18,24 @@ Mark = Literal["best", "close"]  # in bold, and underlined
 _MOST_TERMINAL_ROWS = 60
 
 
+class Entry(str):
+    """The text of a cell or heading, with what the page or the paper does to it."""
+
+    mark: Mark | None = None
+    method: str | None = None  # the one that it names; the page hides its row or column with that method
+    dataset: str | None = None  # the one that it names; the page links to that set's details
+    bar: list[float] | None = None  # an estimate and its interval's ends, as shares of the width that they are drawn in
+
+    def __new__(cls, shown: str, **attributes: object) -> Self:
+        entry = super().__new__(cls, shown)
+        vars(entry).update(attributes)
+        return entry
+
+
+def mark_of(cell: str) -> Mark | None:
+    return cell.mark if isinstance(cell, Entry) else None
+
+
 @dataclass(frozen=True)
 class Table:
     name: str  # of its files, so never from a user's text
@@ -23,24 +44,35 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     n_labels: int = 1  # leading columns that hold words; the rest hold numbers
-    marks: dict[tuple[int, int], Mark] = field(default_factory=dict)  # by row and column
     n_closing: int = 0  # last rows that sum up the others, under a rule
 
+    @property
+    def columns(self) -> list[tuple[str, ...]]:
+        """Each column's heading and cells."""
+        return list(zip(self.header, *self.rows, strict=True))
+
+    def with_columns(self, columns: Iterable[int]) -> "Table":
+        kept = list(columns)
+        header, *rows = ([row[column] for column in kept] for row in [self.header, *self.rows])
+        return replace(self, header=header, rows=rows, n_labels=sum(column < self.n_labels for column in kept))
+
     def without_blank_columns(self) -> "Table":
-        used = [column for column in range(len(self.header)) if any(row[column] for row in self.rows)]
-        return replace(
-            self,
-            header=[self.header[column] for column in used],
-            rows=[[row[column] for column in used] for row in self.rows],
-            n_labels=sum(column < self.n_labels for column in used),
-            marks={(row, used.index(column)): mark for (row, column), mark in self.marks.items() if column in used},
-        )
+        return self.with_columns(column for column in range(len(self.header)) if any(row[column] for row in self.rows))
+
+    def in_parts(self, most: int) -> list["Table"]:
+        """Split the columns of numbers into even parts of at most that many, each with the columns of words."""
+        labels, numbers = range(self.n_labels), range(self.n_labels, len(self.header))
+        return [self.with_columns([*labels, *part]) for part in text.batches(numbers, most)] or [self]
+
+    def on_dataset(self, dataset: str) -> "Table":
+        """Keep the rows whose first cell names that data set, and drop that column."""
+        rows = [row for row in self.rows if isinstance(row[0], Entry) and row[0].dataset == dataset]
+        return replace(self, rows=rows).with_columns(range(1, len(self.header)))
 
     def transposed(self, corner: str) -> "Table":
-        """For a table with one column of labels. `corner` heads the new one."""
-        header, *rows = map(list, zip([corner, *self.header[1:]], *self.rows, strict=True))
-        marks = {(column - 1, row + 1): mark for (row, column), mark in self.marks.items()}
-        return replace(self, header=header, rows=rows, marks=marks, n_closing=0)
+        """Swap the rows and columns of a table with one column of labels. `corner` heads the new one."""
+        (_, *names), *rows = map(list, self.columns)
+        return replace(self, header=[corner, *names], rows=rows, n_closing=0)
 
 
 def frame_to_csv(frame: pd.DataFrame) -> str:
@@ -52,19 +84,21 @@ def frame_to_csv(frame: pd.DataFrame) -> str:
 
 
 def to_csv(table: Table) -> str:
-    return frame_to_csv(pd.DataFrame(table.rows, columns=table.header))
+    content = io.StringIO()
+    csv.writer(content, lineterminator="\n").writerows(
+        map(text.spreadsheet, row) for row in [table.header, *table.rows]
+    )
+    return content.getvalue()
 
 
 def to_markdown(table: Table) -> str:
-    """Markdown cannot underline, so that mark is in italics."""
-    emphasis = {"best": "**", "close": "*", None: ""}
+    """Write the table as Markdown, which cannot underline, so that mark is in italics."""
+    emphasis = {"best": "**{}**", "close": "*{}*", None: "{}"}
     lines = [[text.markdown(name) for name in table.header]]
     lines.append(["---" if column < table.n_labels else "--:" for column in range(len(table.header))])
-    for number, row in enumerate(table.rows):
-        stars = [emphasis[table.marks.get((number, column))] for column in range(len(row))]
-        lines.append([f"{star}{text.markdown(cell)}{star}" for star, cell in zip(stars, row, strict=True)])
+    lines += [[emphasis[mark_of(cell)].format(text.markdown(cell)) for cell in row] for row in table.rows]
     grid = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    caption = table.caption.replace("underlined", "in italics") if table.marks else table.caption
+    caption = table.caption.replace("is underlined if", "is in italics if")
     return f"{grid}\n{text.markdown(table.title)}. {text.markdown(caption)}\n"
 
 

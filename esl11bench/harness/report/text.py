@@ -2,16 +2,15 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from esl11bench.harness.console import printable
-from esl11bench.harness.stats.intervals import Interval
 from esl11bench.harness.stats.metrics import Metric
 
-DAGGER = "\N{DAGGER}"
-DOUBLE_DAGGER = "\N{DOUBLE DAGGER}"
+Item = TypeVar("Item")
+
 PLUS_MINUS = "\N{PLUS-MINUS SIGN}"
-_DASH = "\N{EN DASH}"
 _SIGNED_NUMBER = re.compile(rf"[+-][\d.]+(e[+-]\d+)?( {PLUS_MINUS} [\d.]+)?")
 
 
@@ -25,7 +24,7 @@ def markdown(text: str) -> str:
 
 
 def spreadsheet(value: object) -> object:
-    """A leading apostrophe stops a spreadsheet from running text as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(value, str):
         return value
     value = printable(value)
@@ -35,15 +34,23 @@ def spreadsheet(value: object) -> object:
 
 
 def label(text: object, most: int = 36) -> str:
-    """Shortened in the middle, for a figure."""
+    """Shorten a name in the middle, so that it fits a figure."""
     line = one_line(text)
     if len(line) <= most:
         return line
     return f"{line[: most // 2]}\N{HORIZONTAL ELLIPSIS}{line[1 - most // 2 :]}"
 
 
-def listing(names: Sequence[str], most: int = 6) -> str:
-    shown = list(names[:most])
+def batches(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
+    """Split the items into the fewest batches of at most that many, of about one size."""
+    n_batches = math.ceil(len(items) / most)
+    ends = [math.ceil(number * len(items) / n_batches) for number in range(1, n_batches + 1)]
+    return [items[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def listing(items: Iterable[str], most: int = 6) -> str:
+    names = list(items)
+    shown = names[:most]
     if len(names) > most:
         shown.append(f"{len(names) - most} more")
     if len(shown) < 2:
@@ -52,7 +59,7 @@ def listing(names: Sequence[str], most: int = 6) -> str:
 
 
 def sentences(*parts: str) -> str:
-    """Those that are not empty, one after another."""
+    """Join the parts that are not empty with spaces."""
     return " ".join(part for part in parts if part)
 
 
@@ -60,19 +67,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _decimals(value: float, digits: int) -> int:
-    return max(0, digits - 1 - math.floor(math.log10(abs(value) or 1)))
-
-
-def _is_everyday(value: float) -> bool:
-    return value == 0 or 1e-4 <= abs(value) < 1e9
-
-
 def number(value: float | None, digits: int = 3) -> str:
-    """To that many significant digits, without an exponent in the everyday range."""
+    """Show a value to that many significant digits, without an exponent in the everyday range."""
     if value is None or not math.isfinite(value):
         return ""
-    return f"{value:.{_decimals(value, digits)}f}" if _is_everyday(value) else f"{value:.{digits - 1}e}"
+    scientific = f"{value:.{digits - 1}e}"
+    if value and not 1e-4 <= abs(value) < 1e9:
+        return scientific
+    exponent = int(scientific.partition("e")[2])  # after rounding, so that 9.999 has the decimals of 10
+    return f"{value:.{max(0, digits - 1 - exponent)}f}"
 
 
 def fixed(value: float | None, decimals: int = 2) -> str:
@@ -80,7 +83,7 @@ def fixed(value: float | None, decimals: int = 2) -> str:
 
 
 def unit(metric: Metric) -> int:
-    """Counts of mistakes are shown in per cent."""
+    """Give the factor by which scores are shown: error rates are in per cent."""
     return 100 if metric.counts_mistakes else 1
 
 
@@ -93,7 +96,7 @@ def score(metric: Metric, value: float) -> str:
 
 
 def score_and_spread(metric: Metric, value: float, spread: float) -> str:
-    """The spread has as many decimals as the score."""
+    """Show a score with its spread, to the same number of decimals."""
     shown = score(metric, value)
     if not shown or not math.isfinite(spread):
         return shown
@@ -102,11 +105,10 @@ def score_and_spread(metric: Metric, value: float, spread: float) -> str:
     return f"{shown} {PLUS_MINUS} {fixed(unit(metric) * spread, len(shown.partition('.')[2]))}"
 
 
-def span(metric: Metric, interval: Interval) -> str:
-    low, high = score(metric, interval.low), score(metric, interval.high)
-    if not (low and high):
-        return "unbounded"
-    return f"{low} to {high}" if interval.low < 0 else f"{low}{_DASH}{high}"
+def span(metric: Metric, low: float, high: float) -> str:
+    """Show the ends of an interval of scores."""
+    ends = score(metric, low), score(metric, high)
+    return " to ".join(ends) if all(ends) else "unbounded"
 
 
 def score_title(metric: Metric) -> str:
@@ -124,7 +126,3 @@ def direction(metric: Metric) -> str:
 
 def chance(value: float) -> str:
     return "< 0.001" if value < 0.001 else f"{value:.3f}"
-
-
-def p_equals(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"

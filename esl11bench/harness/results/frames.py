@@ -22,7 +22,7 @@ _FIRST_COLUMNS = [
 ]  # fmt: skip
 
 
-def select_seconds(study: StoredStudy, identity: Identity) -> float:
+def _select_seconds(study: StoredStudy, identity: Identity) -> float:
     total = 0.0
     for step in SELECTION_STEPS[identity.features]:
         selection = study.selections.get(identity._replace(features=step, method=""))
@@ -39,7 +39,7 @@ def scores_frame(study: StoredStudy) -> pd.DataFrame:
     reference, rows = study.manifest.reference, []
     for identity, cell in study.cells.items():
         row = vars(cell) | identity._asdict()
-        row["select_seconds"] = select_seconds(study, identity)
+        row["select_seconds"] = _select_seconds(study, identity)
         row["sampler"] = cell.sampler.status if cell.sampler else None
         row["settings"] = json.dumps(cell.settings, sort_keys=True, default=jsonable) if cell.is_ok else None
         row["machine"] = reference.processor if reference and cell.source == "reference" else cell.machine or None
@@ -76,7 +76,7 @@ def _ranks_for(study: StoredStudy, features: str) -> pd.DataFrame:
 
 
 def ranks_frame(study: StoredStudy) -> pd.DataFrame:
-    """A method that is left out of the ranking has no mean rank."""
+    """Give a row for each feature set and method. A method that is left out of the ranking has no mean rank."""
     whole = pd.concat([_ranks_for(study, features) for features in study.features], ignore_index=True)
     columns = ["features", "method", "mean_rank", "mean_seconds", "se_seconds"]
     if whole["failed_sets"].any():
@@ -100,7 +100,11 @@ def _predicted_columns(p: Predictions) -> dict[str, np.ndarray]:
 
 
 def predictions_frame(study: StoredStudy) -> pd.DataFrame:
-    """Indexed by the rows' own labels, or where a data set has none, by `row`."""
+    """Give a row for each cell and test row.
+
+    The index has no repeats, since its first level counts the predictions. The rest is the rows' own labels, or their
+    positions where a data set has none, so that `join` matches it with the frame that was compared.
+    """
     names, frames = _identity_columns(study), []
     for identity, cell in study.cells.items():
         predictions = study.predictions(identity)
@@ -113,4 +117,7 @@ def predictions_frame(study: StoredStudy) -> pd.DataFrame:
     if not frames:
         return pd.DataFrame(columns=[*names, "row", "truth", "predicted"])
     whole = pd.concat(frames)
+    own_levels = [whole.index.get_level_values(level) for level in range(whole.index.nlevels)]
+    counter = "_prediction" if "prediction" in whole.index.names else "prediction"
+    whole.index = pd.MultiIndex.from_arrays([pd.RangeIndex(len(whole), name=counter), *own_levels])
     return whole.astype({"train_size": "Int64"}) if "train_size" in names else whole

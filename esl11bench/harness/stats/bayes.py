@@ -4,6 +4,7 @@
 equivalence, do not matter.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +30,18 @@ def correlated_t(gaps: np.ndarray, test_share: float, rope: float) -> Odds:
     return Odds(float(below), float(not_above - below), float(1 - not_above))
 
 
+@lru_cache(1)
+def _posterior_weights(n_sets: int, n_draws: int) -> np.ndarray:
+    """Draw weights for the prior's pseudo-observation and each set. Every pair of a study takes the same ones."""
+    return np.random.default_rng(0).dirichlet([_PRIOR_STRENGTH, *np.ones(n_sets)], n_draws)
+
+
 def signed_rank(gaps: np.ndarray, rope: float) -> Odds:
     """Over data sets: the chance that each outcome is the likeliest on further sets like these."""
     flip = np.sort(gaps).tolist() > np.sort(-gaps).tolist()  # either order of the pair takes the same draws
     values = np.r_[0, np.sort(-gaps if flip else gaps)].clip(-1e300, 1e300)
     sums = values[:, None] + values
-    weights = np.random.default_rng(0).dirichlet([_PRIOR_STRENGTH, *np.ones(len(gaps))], _DRAWS)
+    weights = _posterior_weights(len(gaps), _DRAWS)
     below, above = (
         ((weights @ np.heaviside(side * sums - 2 * rope, 0.5 if rope else 0)) * weights).sum(1) for side in (-1, 1)
     )

@@ -80,8 +80,16 @@ class Performance:
             return corrected_t(self.by_split, self.test_share)
         return None if self.bootstrap is None else _bootstrapped(self.by_split, self.bootstrap)
 
+    @property
+    def standard_error(self) -> float:
+        """The plain standard error of the score: over splits, or with one split, over test rows. NaN if unknown."""
+        scores = self.by_split[np.isfinite(self.by_split)]
+        if len(scores) > 1:
+            return intervals.between_splits(scores).size
+        return self.estimate.errors[0].size if self.estimate else math.nan
+
     def interval(self) -> Interval | None:
-        """At 95%."""
+        """Give the 95% interval of the score, within the metric's bounds."""
         if self.estimate is None:
             return None
         value, low, high = self.estimate.interval()
@@ -148,6 +156,14 @@ class Contrast(NamedTuple):
 
 def is_tie(first: Performance, second: Performance) -> bool:
     return abs(first.loss - second.loss) <= _ROUNDING * abs(first.loss)
+
+
+def is_close(best: Performance, gap: Contrast | None) -> bool:
+    """Say whether a method is within one standard error of the best, and not found worse by a paired test.
+
+    The test alone would pass any gap when the splits are few, or when the method's own scores are erratic.
+    """
+    return gap is not None and gap.gap.estimate <= best.standard_error < math.inf and gap.p_paired >= ALPHA
 
 
 def contrast(first: Performance, second: Performance) -> Contrast | None:

@@ -146,15 +146,11 @@ def _coverage(p: Predictions) -> np.ndarray | None:
     return _mean_terms((p.lower <= p.truth) & (p.truth <= p.upper), p)
 
 
-def _no_terms(_: Predictions) -> None:
-    return None
-
-
 @dataclass(frozen=True)
 class Metric:
     name: str
     title: str
-    terms: Callable[[Predictions], np.ndarray | None] = _no_terms
+    terms: Callable[[Predictions], np.ndarray | None] = lambda predictions: None
     whole: Callable[[Predictions], float] | None = None  # for a score that is not a sum over rows
     sign: int = 1  # 1 if lower is better, and -1 if higher is
     ideal: float | None = None  # where neither is, the value to be near

@@ -55,15 +55,12 @@ def friedman(ranks: np.ndarray) -> Friedman:
 
 
 @cache
-def _range_quantile(n_methods: int) -> float:
+def critical_difference(n_sets: int, n_methods: int) -> float:
+    """Give the gap in mean rank that Nemenyi's test calls significant."""
     from scipy.stats import studentized_range  # slow to import, and a resumed run never needs it
 
-    return float(studentized_range.ppf(1 - ALPHA, n_methods, np.inf))
-
-
-def critical_difference(n_sets: int, n_methods: int) -> float:
-    """The gap in mean rank that Nemenyi's test calls significant."""
-    return _range_quantile(n_methods) * math.sqrt(n_methods * (n_methods + 1) / (12 * n_sets))
+    quantile = float(studentized_range.ppf(1 - ALPHA, n_methods, np.inf))
+    return quantile * math.sqrt(n_methods * (n_methods + 1) / (12 * n_sets))
 
 
 def sets_for_nemenyi(n_methods: int) -> int:
@@ -152,9 +149,7 @@ def normalised_scores(losses: np.ndarray) -> np.ndarray:
 
 
 def pareto_front(seconds: np.ndarray, losses: np.ndarray) -> list[int]:
-    """The points that no other is both as fast and as good as, fastest first."""
-    front: list[int] = []
-    for point in np.lexsort([losses, seconds]):
-        if not front or losses[point] < losses[front[-1]]:
-            front.append(int(point))
-    return front
+    """Find the points that no other is both as fast and as good as, fastest first."""
+    by_time = np.lexsort([losses, seconds])
+    best_before = np.minimum.accumulate(np.r_[np.inf, losses[by_time][:-1]])
+    return by_time[losses[by_time] < best_before].tolist()

@@ -1,1 +1,1 @@
-"""One small class for each table or figure. `report.page` lists them in the order shown."""
+"""The report's tables and figures. Each is a function that yields as many as a study calls for, which may be none."""

@@ -1,6 +1,7 @@
 """Figures of nets on images: accuracy by epoch, architectures, filters and mistakes."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Polygon, Rectangle
 
 from esl11bench.harness.report.drawing import COLOURS, PAGE_WIDTH, SMALL, Picture, add_legend, looks, panels
-from esl11bench.harness.report.exhibits.base import ForEachDataset
+from esl11bench.harness.report.exhibits.base import first_cells, for_each_dataset
+from esl11bench.harness.report.protocol import caption
 from esl11bench.harness.report.text import label
 from esl11bench.harness.results.records import Identity, NetworkSummary
+from esl11bench.harness.results.study import StoredStudy
 
 _LAYER_NAMES = {
     "Dense": "dense",
@@ -24,33 +27,25 @@ _FILTERS_ACROSS = 16
 _MISTAKES_ACROSS = 20
 
 
-class EpochsFigure(ForEachDataset):
-    def _curves(self) -> dict[str, np.ndarray]:
-        curves = {}
-        for method in self.first_cells("epoch_accuracy"):
-            cells = [self.study.cells[cell] for cell in self.study.splits(self.dataset, self.features, method)]
-            runs = [cell.extras["epoch_accuracy"] for cell in cells if "epoch_accuracy" in cell.extras]
-            if runs and len(runs) == len(cells):
-                longest = max(map(len, runs))
-                curves[method] = 100 * np.mean([np.pad(run, (0, longest - len(run)), "edge") for run in runs], axis=0)
-        return curves
-
-    def applies(self) -> bool:
-        return bool(self._curves())
-
-    def make(self) -> Picture:
-        figure, [ax] = panels(1, 1, 2.2)
-        style, keys = looks(self.study), {}
-        for method, curve in self._curves().items():
-            [keys[self.study.label(method)]] = ax.plot(1 + np.arange(len(curve)), curve, markevery=0.1, **style[method])
-        ax.set(xlabel="Epoch", ylabel="Test accuracy, %", title=label(self.set_label))
-        ax.grid()
-        add_legend(figure, keys)
-        caption = (
-            "Means over splits; a net that has ended keeps its last value. The curves are only drawn: nothing was "
-            "chosen by them."
-        )
-        return Picture(f"epochs{self.part}", "Test accuracy by epoch", caption, figure)
+@for_each_dataset
+def epochs_figure(study: StoredStudy, dataset: str) -> Iterator[Picture]:
+    curves = {}
+    for method in first_cells(study, dataset, "epoch_accuracy"):
+        cells = [study.cells[cell] for cell in study.splits(dataset, study.features[0], method)]
+        runs = [cell.extras["epoch_accuracy"] for cell in cells if "epoch_accuracy" in cell.extras]
+        if runs and len(runs) == len(cells):
+            longest = max(map(len, runs))
+            curves[method] = 100 * np.mean([np.pad(run, (0, longest - len(run)), "edge") for run in runs], axis=0)
+    if not curves:
+        return
+    figure, [ax] = panels(1, 1, 2.2)
+    style, keys = looks(study), {}
+    for method, curve in curves.items():
+        [keys[study.label(method)]] = ax.plot(1 + np.arange(len(curve)), curve, markevery=0.1, **style[method])
+    ax.set(xlabel="Epoch", ylabel="Test accuracy, %", title=label(study.set_label(dataset)))
+    ax.grid()
+    add_legend(figure, keys)
+    yield Picture("epochs", "Test accuracy by epoch", caption("epochs"), figure)
 
 
 class _Outline(NamedTuple):
@@ -76,7 +71,7 @@ def _draw_layer(ax: Axes, x: float, shape: list[int], reach: int, name: str) -> 
 
 
 def _draw_patch(ax: Axes, below: _Outline, above: _Outline, share: float) -> None:
-    """The part of the layer below that feeds one unit."""
+    """Mark the part of the layer below that feeds one unit."""
     side = below.tall * min(1, share)
     ax.add_patch(Rectangle((below.x - side / 2, -side / 2), side, side, fill=False, ec=COLOURS[1], zorder=3))
     corners = [(below.x + side / 2, -side / 2), (below.x + side / 2, side / 2), (above.x, 0)]
@@ -103,33 +98,24 @@ def _draw_network(ax: Axes, network: NetworkSummary) -> None:
         below = above
 
 
-class ArchitecturesFigure(ForEachDataset):
-    def _nets(self) -> list[tuple[NetworkSummary, list[str]]]:
-        """Each distinct net on images, with the methods that use it."""
-        nets: dict[str, tuple[NetworkSummary, list[str]]] = {}
-        for method, cell in self.first_cells().items():
-            if cell.network and cell.network.shapes[0][1] > 1:
-                nets.setdefault(repr(cell.network), (cell.network, []))[1].append(self.study.label(method))
-        return list(nets.values())[:_MOST_NETS]
-
-    def applies(self) -> bool:
-        return bool(self._nets())
-
-    def make(self) -> Picture:
-        nets = self._nets()
-        figure, axes = panels(len(nets), 1, 1.15, 0.1, width=PAGE_WIDTH)
-        depth = max(6, *(len(network.layers) for network, _ in nets))
-        for ax, (network, methods) in zip(axes, nets, strict=True):
-            _draw_network(ax, network)
-            sizes = f"{network.links:,} links, {network.weights:,} weights"
-            ax.set_title(f"{label(', '.join(methods), 80)}: {sizes}", loc="left")
-            ax.set(xlim=(-0.8, 2 * depth + 0.8), ylim=(-1.2, 0.75), aspect="equal", anchor="W")
-            ax.axis("off")
-        caption = (
-            "Each layer's maps, height and width, or its units. Orange marks the patch that feeds one unit; grey, "
-            "full connection."
-        )
-        return Picture(f"architectures{self.part}", "Architectures", caption, figure)
+@for_each_dataset
+def architectures_figure(study: StoredStudy, dataset: str) -> Iterator[Picture]:
+    """Draw each distinct net on images once, under the names of the methods that use it."""
+    distinct: dict[str, tuple[NetworkSummary, list[str]]] = {}
+    for method, cell in first_cells(study, dataset).items():
+        if cell.network and cell.network.shapes[0][1] > 1:
+            distinct.setdefault(repr(cell.network), (cell.network, []))[1].append(study.label(method))
+    if not (nets := list(distinct.values())[:_MOST_NETS]):
+        return
+    figure, axes = panels(len(nets), 1, 1.15, 0.1, width=PAGE_WIDTH)
+    depth = max(6, *(len(network.layers) for network, _ in nets))
+    for ax, (network, methods) in zip(axes, nets, strict=True):
+        _draw_network(ax, network)
+        sizes = f"{network.links:,} links, {network.weights:,} weights"
+        ax.set_title(f"{label(', '.join(methods), 80)}: {sizes}", loc="left")
+        ax.set(xlim=(-0.8, 2 * depth + 0.8), ylim=(-1.2, 0.75), aspect="equal", anchor="W")
+        ax.axis("off")
+    yield Picture("architectures", "Architectures", caption("architectures"), figure)
 
 
 def _tile(ax: Axes, images: np.ndarray, across: int, colours: str, reach: float | None = None) -> None:
@@ -141,43 +127,33 @@ def _tile(ax: Axes, images: np.ndarray, across: int, colours: str, reach: float 
     ax.axis("off")
 
 
-class FiltersFigure(ForEachDataset):
-    def applies(self) -> bool:
-        return bool(self.first_cells("filters"))
-
-    def make(self) -> Picture:
-        cells = list(self.first_cells("filters").items())[:_MOST_NETS]
-        figure, axes = panels(len(cells), 1, 0.6, 0.1, width=PAGE_WIDTH)
-        for ax, (method, cell) in zip(axes, cells, strict=True):
-            filters = cell.extras["filters"][:_FILTERS_ACROSS]
-            largest = np.abs(filters).max((1, 2), keepdims=True) + 1e-30
-            _tile(ax, filters / largest, _FILTERS_ACROSS, "RdBu_r", reach=1)
-            ax.set_title(label(self.study.label(method)), loc="left", pad=2)
-        caption = (
-            f"Weights into up to {_FILTERS_ACROSS} units or maps of the first layer, each on its own scale. "
-            "Red is positive and blue negative."
-        )
-        return Picture(f"filters{self.part}", "First-layer filters", caption, figure)
+@for_each_dataset
+def filters_figure(study: StoredStudy, dataset: str) -> Iterator[Picture]:
+    if not (cells := list(first_cells(study, dataset, "filters").items())[:_MOST_NETS]):
+        return
+    figure, axes = panels(len(cells), 1, 0.6, 0.1, width=PAGE_WIDTH)
+    for ax, (method, cell) in zip(axes, cells, strict=True):
+        filters = cell.extras["filters"][:_FILTERS_ACROSS]
+        largest = np.abs(filters).max((1, 2), keepdims=True) + 1e-30
+        _tile(ax, filters / largest, _FILTERS_ACROSS, "RdBu_r", reach=1)
+        ax.set_title(label(study.label(method)), loc="left", pad=2)
+    yield Picture("filters", "First-layer filters", caption("filters", _FILTERS_ACROSS), figure)
 
 
-class MistakesFigure(ForEachDataset):
-    def applies(self) -> bool:
-        return bool(self.first_cells("mistakes"))
-
-    def make(self) -> Picture:
-        cells = list(self.first_cells("mistakes").items())[:_MOST_NETS]
-        figure, axes = panels(len(cells), 1, 0.66, 0.1, width=PAGE_WIDTH)
-        classes = self.study.datasets[self.dataset].classes
-        for ax, (method, cell) in zip(axes, cells, strict=True):
-            predictions = self.study.predictions(Identity(self.dataset, self.features, method, 0))
-            assert predictions
-            truth, predicted = predictions.truth, predictions.predicted
-            images, wrong = cell.extras["mistakes"][:_MISTAKES_ACROSS], np.flatnonzero(truth != predicted)
-            _tile(ax, images, _MISTAKES_ACROSS, "Greys")
-            for position, row in enumerate(wrong[: len(images)]):
-                pair = f"{classes[truth[row]]}\N{RIGHTWARDS ARROW}{classes[predicted[row]]}"
-                ax.text(position + 0.45, -0.05, label(pair, 8), ha="center", va="top", size=SMALL)
-            title = f"{label(self.study.label(method))}: {len(wrong):,} wrong of {len(truth):,}"
-            ax.set_title(title, loc="left", pad=2)
-        caption = "The first mistakes on the first split, as true class and predicted class."
-        return Picture(f"mistakes{self.part}", "Misclassified images", caption, figure)
+@for_each_dataset
+def mistakes_figure(study: StoredStudy, dataset: str) -> Iterator[Picture]:
+    if not (cells := list(first_cells(study, dataset, "mistakes").items())[:_MOST_NETS]):
+        return
+    figure, axes = panels(len(cells), 1, 0.66, 0.1, width=PAGE_WIDTH)
+    classes = study.datasets[dataset].classes
+    for ax, (method, cell) in zip(axes, cells, strict=True):
+        predictions = study.predictions(Identity(dataset, study.features[0], method, 0))
+        assert predictions
+        truth, predicted = predictions.truth, predictions.predicted
+        images, wrong = cell.extras["mistakes"][:_MISTAKES_ACROSS], np.flatnonzero(truth != predicted)
+        _tile(ax, images, _MISTAKES_ACROSS, "Greys")
+        for position, row in enumerate(wrong[: len(images)]):
+            pair = f"{classes[truth[row]]}\N{RIGHTWARDS ARROW}{classes[predicted[row]]}"
+            ax.text(position + 0.45, -0.05, label(pair, 8), ha="center", va="top", size=SMALL)
+        ax.set_title(f"{label(study.label(method))}: {len(wrong):,} wrong of {len(truth):,}", loc="left", pad=2)
+    yield Picture("mistakes", "Misclassified images", caption("mistakes"), figure)

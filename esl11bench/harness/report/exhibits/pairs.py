@@ -1,14 +1,14 @@
 """Tables of how far the differences between methods can be trusted."""
 
-from esl11bench.harness.report import focus
-from esl11bench.harness.report.analysis import MOST_COMPARED
-from esl11bench.harness.report.exhibits.base import ForEachFeatureSet
-from esl11bench.harness.report.protocol import protocol_text
+from collections.abc import Iterator
+
+from esl11bench.harness.report.analysis import MOST_COMPARED, Analysis
+from esl11bench.harness.report.exhibits.base import dataset_name, for_each_feature_set, method_name
+from esl11bench.harness.report.focus import NOT_SHOWN, UNTESTABLE, Focus
+from esl11bench.harness.report.protocol import caption
 from esl11bench.harness.report.table import Table
-from esl11bench.harness.report.text import chance, fixed, listing, score, sentences
+from esl11bench.harness.report.text import chance, fixed, listing, score, span
 from esl11bench.harness.stats.bayes import Odds
-from esl11bench.harness.stats.intervals import Interval
-from esl11bench.harness.stats.metrics import Metric
 from esl11bench.harness.stats.ranks import leave_one_out
 
 
@@ -16,162 +16,100 @@ def _chances(odds: Odds | None) -> list[str]:
     return [fixed(share) for share in odds] if odds else ["", "", ""]
 
 
-def _gap(metric: Metric, gap: Interval) -> list[str]:
-    low, high = score(metric, gap.low), score(metric, gap.high)
-    return [score(metric, gap.estimate), f"{low} to {high}" if low and high else "unbounded"]
+@for_each_feature_set
+def focus_table(analysis: Analysis) -> Iterator[Table]:
+    study = analysis.study
+    if study.manifest.focus is None:
+        return
+    focus, rows = Focus(analysis, study.manifest.focus), []
+    for result in focus.overall:
+        counts = [str(count) for count in (result.wins, result.ties, result.losses)]
+        p_values = ["" if p_value is None else chance(p_value) for p_value in (result.p_value, result.corrected)]
+        rows.append([method_name(study, result.rival), *counts, *p_values, result.verdict])
+    name = f"focus-{analysis.features}" if analysis.suffix else "focus"
+    title = f"{study.label(focus.method)} against each rival{analysis.suffix}"
+    header = ["Rival", "Wins", "Ties", "Losses", "p", "Holm p", "Verdict"]
+    yield Table(name, title, caption("focus_overall", focus), header, rows)
 
 
-def _in_units(metric: Metric) -> str:
-    return f"{metric.title}, in percentage points" if metric.counts_mistakes else metric.title
+@for_each_feature_set
+def focus_by_set_table(analysis: Analysis) -> Iterator[Table]:
+    study, metric, method, rows = analysis.study, analysis.metric, analysis.study.manifest.focus, []
+    if method is None:
+        return
+    for result in Focus(analysis, method).by_set:
+        gap = result.contrast.gap
+        names = [dataset_name(study, result.dataset), method_name(study, result.rival)]
+        lead = [score(metric, -gap.estimate), span(metric, -gap.high, -gap.low)]
+        rows.append([*names, *lead, chance(result.contrast.p_value), chance(result.corrected), result.verdict])
+    header = ["Data set", "Rival", "Lead", "95% interval", "p", "Holm p", "Verdict"]
+    title = f"{study.label(method)} on each set{analysis.suffix}"
+    yield Table(f"focus-by-set-{analysis.features}", title, caption("focus_by_set", study, method), header, rows, 2)
 
 
-class FocusTable(ForEachFeatureSet):
-    def applies(self) -> bool:
-        return self.study.manifest.focus is not None
-
-    def make(self) -> Table:
-        study, method, rows = self.study, self.study.manifest.focus or "", []
-        for duel in focus.duels(self.analysis, method):
-            counts = [str(count) for count in (duel.wins, duel.ties, duel.losses)]
-            p_values = ["" if p_value is None else chance(p_value) for p_value in (duel.p_value, duel.corrected)]
-            rows.append([study.label(duel.rival), *counts, *p_values, duel.verdict])
-        return Table(
-            f"focus-{self.analysis.features}" if self.analysis.suffix else "focus",
-            f"{study.label(method)} against each rival{self.analysis.suffix}",
-            f"Wins, ties and losses count data sets. {focus.statement(self.analysis, method)}",
-            ["Rival", "Wins", "Ties", "Losses", "p", "Holm p", "Verdict"],
-            rows,
-        )
-
-
-class FocusBySetTable(FocusTable):
-    def make(self) -> Table:
-        study, method, rows = self.study, self.study.manifest.focus or "", []
-        for meeting in focus.meetings(self.analysis, method):
-            estimate, low, high = meeting.contrast.gap
-            rows.append(
-                [
-                    study.set_label(meeting.dataset),
-                    study.label(meeting.rival),
-                    *_gap(self.metric, Interval(-estimate, -high, -low)),
-                    chance(meeting.contrast.p_value),
-                    chance(meeting.corrected),
-                    meeting.verdict,
-                ]
-            )
-        caption = sentences(
-            f"The lead is how much better {study.label(method)} did in {_in_units(self.metric)}.",
-            "Over resampled splits, p is the larger of a test paired by row and the corrected resampled t-test.",
-            "Holm's correction is over all these rows.",
-            protocol_text(study),
-        )
-        header = ["Data set", "Rival", "Lead", "95% interval", "p", "Holm p", "Verdict"]
-        title = f"{study.label(method)} on each set{self.analysis.suffix}"
-        return Table(f"focus-by-set-{self.analysis.features}", title, caption, header, rows, 2)
+@for_each_feature_set
+def pairs_table(analysis: Analysis) -> Iterator[Table]:
+    if not analysis.has_rank_tests:
+        return
+    has_nemenyi = len(analysis.sets) >= analysis.sets_for_nemenyi and analysis.friedman.testable
+    rows = []
+    for pair in analysis.pairs:
+        names = [method_name(analysis.study, analysis.methods[side]) for side in pair]
+        gap = fixed(analysis.mean_ranks[pair[1]] - analysis.mean_ranks[pair[0]])
+        nemenyi = "differ" if pair in analysis.separated_by_nemenyi else NOT_SHOWN
+        holm = chance(analysis.holm[pair]) if analysis.holm else UNTESTABLE
+        rows.append([*names, gap, nemenyi if has_nemenyi else UNTESTABLE, holm, *_chances(analysis.odds.get(pair))])
+    header = [
+        "First",
+        "Second",
+        "Rank gap",
+        "Nemenyi",
+        "Wilcoxon-Holm p",
+        "First better",
+        "Equivalent",
+        "Second better",
+    ]
+    name, title = f"pairs-{analysis.features}", f"Pairs across sets{analysis.suffix}"
+    yield Table(name, title, caption("pairs", analysis, MOST_COMPARED), header, rows, 2).without_blank_columns()
 
 
-class PairsTable(ForEachFeatureSet):
-    def applies(self) -> bool:
-        return self.analysis.has_rank_tests
-
-    def _nemenyi(self, first: int, second: int) -> str:
-        analysis = self.analysis
-        if len(analysis.sets) < analysis.sets_for_nemenyi or not analysis.friedman.testable:
-            return focus.UNTESTABLE
-        return "differ" if analysis.nemenyi_separates(first, second) else "not shown"
-
-    def make(self) -> Table:
-        analysis, rows = self.analysis, []
-        mean_ranks, labels = analysis.ranks.mean(0), analysis.labels
-        for first, second in analysis.pairs:
-            rows.append(
-                [
-                    labels[first],
-                    labels[second],
-                    fixed(mean_ranks[second] - mean_ranks[first]),
-                    self._nemenyi(first, second),
-                    chance(analysis.holm[first, second]) if analysis.holm else focus.UNTESTABLE,
-                    *_chances(analysis.odds.get((first, second))),
-                ]
-            )
-        odds = f"Chances are from the Bayesian signed-rank test, with gaps within {analysis.rope_text} as equivalent."
-        caption = sentences(
-            f"On {len(analysis.sets)} data sets; Nemenyi's test needs {analysis.sets_for_nemenyi} or more and",
-            f"Wilcoxon-Holm {analysis.sets_for_holm}.",
-            odds if analysis.odds else "",
-            f"Only the {MOST_COMPARED} best-ranked methods are shown." if len(labels) > MOST_COMPARED else "",
-            protocol_text(self.study),
-        )
-        header = [
-            "First", "Second", "Rank gap", "Nemenyi", "Wilcoxon-Holm p", "First better", "Equivalent", "Second better",
-        ]  # fmt: skip
-        title = f"Pairs across sets{analysis.suffix}"
-        return Table(f"pairs-{analysis.features}", title, caption, header, rows, 2).without_blank_columns()
+@for_each_feature_set
+def win_rate_table(analysis: Analysis) -> Iterator[Table]:
+    if not analysis.has_rank_tests:
+        return
+    names = [method_name(analysis.study, method) for method in analysis.methods[:MOST_COMPARED]]
+    rates, rows = 100 * analysis.win_shares.mean(0), []
+    for row, name in enumerate(names):
+        rows.append([name, *("" if column == row else fixed(rates[row, column], 1) for column in range(len(names)))])
+    words = caption("win_rates", analysis, MOST_COMPARED)
+    yield Table(f"win-rates-{analysis.features}", f"Win rates{analysis.suffix}", words, ["Method", *names], rows)
 
 
-WIN_RATES = (
-    "The percentage of splits on which the row's method beats the column's, with ties as half and every set "
-    "weighing alike."
-)
+@for_each_feature_set
+def gap_table(analysis: Analysis) -> Iterator[Table]:
+    study, metric, rows = analysis.study, analysis.metric, []
+    for dataset in study.datasets:
+        best, results = analysis.gaps_to_best(dataset)
+        for result in results:
+            outcome = ["", "", UNTESTABLE]
+            if result.contrast:
+                gap, low, high = result.contrast.gap
+                outcome = [score(metric, gap), span(metric, low, high), "yes" if result.is_clear else "no"]
+            names = [dataset_name(study, dataset), study.label(best), method_name(study, result.method)]
+            rows.append([*names, *outcome, *_chances(result.odds)])
+    header = ["Data set", "Best", "Other", "Gap", "95% interval", "Clear", "Best better", "Equivalent", "Other better"]
+    name, title = f"paired-{analysis.features}", f"Against the best{analysis.suffix}"
+    words = caption("paired", analysis, any(row[-1] for row in rows))
+    yield Table(name, title, words, header, rows, 3).without_blank_columns()
 
 
-class WinRateTable(ForEachFeatureSet):
-    def applies(self) -> bool:
-        return self.analysis.has_rank_tests
-
-    def make(self) -> Table:
-        analysis, rows = self.analysis, []
-        labels, rates = analysis.labels[:MOST_COMPARED], 100 * analysis.win_shares.mean(0)
-        for row, label in enumerate(labels):
-            cells = ["" if column == row else fixed(rates[row, column], 1) for column in range(len(labels))]
-            rows.append([label, *cells])
-        name, title = f"win-rates-{analysis.features}", f"Win rates{analysis.suffix}"
-        return Table(name, title, f"{WIN_RATES} {protocol_text(self.study)}", ["Method", *labels], rows)
-
-
-class ContestsTable(ForEachFeatureSet):
-    def applies(self) -> bool:
-        return any(self.analysis.contests(dataset)[1] for dataset in self.study.datasets)
-
-    def make(self) -> Table:
-        study, analysis, rows = self.study, self.analysis, []
-        for dataset in study.datasets:
-            best, contests = analysis.contests(dataset)
-            for contest in contests:
-                if contest.contrast:
-                    outcome = [*_gap(self.metric, contest.contrast.gap), "yes" if contest.is_clear else "no"]
-                else:
-                    outcome = ["", "", focus.UNTESTABLE]
-                names = [study.set_label(dataset), study.label(best), study.label(contest.method)]
-                rows.append([*names, *outcome, *_chances(contest.odds)])
-        over_folds = (
-            "Over folds the correlated t-test must agree, and gives the chances, with gaps within "
-            f"{analysis.rope_text} as equivalent."
-        )
-        caption = sentences(
-            f"The gap is how much worse the other method did in {_in_units(self.metric)}, paired by test row, or by",
-            "split where a score has no term for each row. It is clear if it survives a correction for all pairs on",
-            "that set.",
-            over_folds if any(row[-1] for row in rows) else "",
-            protocol_text(study),
-        )
-        header = [
-            "Data set", "Best", "Other", "Gap", "95% interval", "Clear", "Best better", "Equivalent", "Other better",
-        ]  # fmt: skip
-        title = f"Against the best on each set{analysis.suffix}"
-        return Table(f"paired-{analysis.features}", title, caption, header, rows, 3).without_blank_columns()
-
-
-class LeaveOneOutTable(ForEachFeatureSet):
-    def applies(self) -> bool:
-        return self.analysis.has_rank_tests
-
-    def make(self) -> Table:
-        analysis, rows = self.analysis, []
-        left_out = ["none", *map(self.study.set_label, analysis.sets)]
-        for name, means in zip(left_out, [analysis.ranks.mean(0), *leave_one_out(analysis.ranks)], strict=True):
-            order = sorted(zip(means.round(9), analysis.labels, strict=True))
-            rows.append([name, listing([f"{method} ({rank:.2f})" for rank, method in order], 8)])
-        caption = f"Methods by mean rank when one set is left out. {protocol_text(self.study)}"
-        title = f"Leaving a set out{analysis.suffix}"
-        return Table(f"leave-one-out-{analysis.features}", title, caption, ["Set left out", "Order"], rows, 2)
+@for_each_feature_set
+def leave_one_out_table(analysis: Analysis) -> Iterator[Table]:
+    if not analysis.has_rank_tests:
+        return
+    left_out, rows = ["none", *(dataset_name(analysis.study, dataset) for dataset in analysis.sets)], []
+    for dataset, means in zip(left_out, [analysis.mean_ranks, *leave_one_out(analysis.ranks)], strict=True):
+        order = sorted(zip(means.round(9), analysis.labels, strict=True))
+        rows.append([dataset, listing([f"{method} ({rank:.2f})" for rank, method in order], 8)])
+    name, title = f"leave-one-out-{analysis.features}", f"Leaving a set out{analysis.suffix}"
+    yield Table(name, title, caption("leave_one_out", analysis.study), ["Set left out", "Order"], rows, 2)

@@ -1,255 +1,193 @@
 """Figures of scores, ranks and times. In those that sum up several data sets, every set weighs alike."""
 
-from collections import defaultdict
+from collections.abc import Iterator
+from typing import Final
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
 
-from esl11bench.harness.report.analysis import MOST_COMPARED, Analysis
-from esl11bench.harness.report.drawing import GREY, SMALL, Picture, add_legend, looks, panels, plain_log_ticks
-from esl11bench.harness.report.exhibits.base import Exhibit, ForEachFeatureSet, ForEachFewDatasets
-from esl11bench.harness.report.exhibits.pairs import WIN_RATES
-from esl11bench.harness.report.protocol import time_text
-from esl11bench.harness.report.text import direction, label, score_title, sentences, unit
+from esl11bench.harness.report.analysis import MOST_COMPARED, Analysis, Findings
+from esl11bench.harness.report.drawing import (
+    GREY,
+    SMALL,
+    Picture,
+    add_legend,
+    fix_layout,
+    looks,
+    panels,
+    plain_log_ticks,
+)
+from esl11bench.harness.report.exhibits.base import MOST_SETS_DRAWN, SETS_IN_A_FIGURE, for_each_feature_set
+from esl11bench.harness.report.protocol import caption
+from esl11bench.harness.report.text import batches, fixed, label, score_title, unit
 from esl11bench.harness.stats.ranks import ALPHA, nemenyi_groups, pareto_front
 
-_MOST_ROWS = 30
+_MOST_ROWS, _MOST_NAMED = 30, 16
 _LONGEST_NAME = 20
+# Where a point's name may go: across and up, in points, from the nearest places to those that need a line to it.
+_DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (0.7, 0.7), (-0.7, 0.7), (0.7, -0.7), (-0.7, -0.7)
+_OFFSETS = [(distance * across, distance * up) for distance in (5, 12, 20) for across, up in _DIRECTIONS]
+_FILLS: Final = "full", "none", "left", "bottom"  # of the markers of each feature set
 
 
-def _fill(line: Line2D, feature_set: int) -> Line2D:
-    """Markers are solid for the first feature set, hollow for the second and half filled for the others."""
-    line.set(markersize=4, markeredgewidth=0.7)
-    if feature_set == 1:
-        line.set(markerfacecolor="white")
-    elif feature_set == 2:
-        line.set(fillstyle="left", markerfacecoloralt="white")
-    elif feature_set == 3:
-        line.set(fillstyle="bottom", markerfacecoloralt="white")
-    return line
+def _draw_scores(ax: Axes, analyses: list[Analysis], dataset: str, methods: list[str]) -> None:
+    study, style = analyses[0].study, looks(analyses[0].study)
+    for number, analysis in enumerate(analyses):
+        for row, method in enumerate(methods):
+            y = row + min(0.3, 0.9 / len(analyses)) * (number - (len(analyses) - 1) / 2)
+            performance = analysis.performance(dataset, method)
+            if performance is None:
+                state = analysis.summary(dataset, method).state
+                ax.text(0.03, y, state, transform=ax.get_yaxis_transform(), va="center", size=SMALL, style="italic")
+                continue
+            across = unit(study.metric) * np.array(performance.interval() or [performance.score])
+            ax.plot(across, [y] * len(across), markevery=[0], fillstyle=_FILLS[number], mew=0.7, **style[method])
+    ax.set(title=label(study.set_label(dataset), 16), ylim=(len(methods) - 0.4, -0.6), yticks=[])
+    ax.locator_params("x", nbins=2 if study.metric.has_units else 3, min_n_ticks=2)
+    ax.grid(axis="x")
 
 
-class ScoresFigure(ForEachFewDatasets):
-    def applies(self) -> bool:
-        return True
-
-    def _draw(self, ax: Axes, dataset: str, methods: list[str]) -> None:
-        style = looks(self.study)
-        for number, analysis in enumerate(self.analyses):
-            for row, method in enumerate(methods):
-                y = row + min(0.3, 0.9 / len(self.analyses)) * (number - (len(self.analyses) - 1) / 2)
-                performance = analysis.performance(dataset, method)
-                if performance is None:
-                    state = analysis.summary(dataset, method).state
-                    ax.text(0.03, y, state, transform=ax.get_yaxis_transform(), va="center", size=SMALL, style="italic")
-                    continue
-                across = unit(self.metric) * np.array(performance.interval() or [performance.score])
-                [line] = ax.plot(across, np.full(len(across), y), markevery=[0], **style[method])
-                _fill(line, number)
-        ax.set_title(label(self.study.set_label(dataset), _LONGEST_NAME))
-        ax.locator_params("x", nbins=2 if self.metric.has_units else 3, min_n_ticks=2)
-        ax.grid(axis="x")
-
-    def make(self) -> Picture:
-        study = self.study
-        methods = (self.analysis.methods + self.analysis.unranked)[:_MOST_ROWS]
-        height = 0.5 + len(methods) * (0.045 + 0.065 * len(self.analyses))
-        figure, axes = panels(len(self.datasets), 2, height, 0.2)
-        for ax, dataset in zip(axes, self.datasets, strict=True):
-            self._draw(ax, dataset, methods)
-            ax.set(ylim=(len(methods) - 0.4, -0.6), yticks=[])
+def score_figures(findings: Findings) -> Iterator[Picture]:
+    study, analyses = findings.study, findings.analyses
+    methods = analyses[0].all_methods[:_MOST_ROWS]
+    for datasets in batches(list(study.datasets)[:MOST_SETS_DRAWN], SETS_IN_A_FIGURE):
+        figure, axes = panels(len(datasets), 2, 0.5 + len(methods) * (0.045 + 0.065 * len(analyses)), 0.2)
+        for ax, dataset in zip(axes, datasets, strict=True):
+            _draw_scores(ax, analyses, dataset, methods)
         for ax in axes[::2]:
             ax.set_yticks(range(len(methods)), [label(study.label(method), _LONGEST_NAME) for method in methods])
-        figure.supxlabel(label(score_title(self.metric), 50))
-        if len(self.analyses) > 1:
-            keys = {}
-            for number, features in enumerate(study.features):
-                keys[f"{features} features"] = _fill(Line2D([], [], color=GREY, marker="o"), number)
-            add_legend(figure, keys)
-        caption = sentences(
-            direction(self.metric),
-            "Lines are 95% intervals. Overlap does not mean a tie: the paired tables are sharper.",
-            f"Only the {_MOST_ROWS} best-ranked methods are drawn." if len(study.methods) > _MOST_ROWS else "",
-        )
-        return Picture(f"errors{self.part}", "Scores by set and method", caption, figure)
+        figure.supxlabel(label(score_title(study.metric), 50))
+        if len(analyses) > 1:
+            lines = [Line2D([], [], color=GREY, marker="o", fillstyle=fill, mew=0.7) for fill in _FILLS]
+            add_legend(figure, {f"{name} features": line for name, line in zip(study.features, lines, strict=False)})
+        yield Picture("errors", "Scores by set and method", caption("errors", study, _MOST_ROWS), figure)
 
 
-class CriticalDifferenceFigure(ForEachFeatureSet):
-    def applies(self) -> bool:
-        return self.analysis.has_rank_tests and len(self.analysis.methods) <= _MOST_ROWS
-
-    def _draw_scale(self, ax: Axes, depth: float) -> None:
-        difference, n_methods = self.analysis.critical_difference, len(self.analysis.methods)
-        fits = difference <= n_methods - 1
-        ends = [1, min(1 + difference, n_methods)]
-        ax.plot(ends, [-2, -2], color="black", marker="|" if fits else "", clip_on=False)
-        ax.text(1, -2.4, f"critical difference {difference:.2f}" + ("" if fits else ", beyond the scale"), size=6.5)
-        ax.set(xlim=(1, n_methods), ylim=(depth, -3), yticks=[], xticks=range(1, n_methods + 1, 1 + n_methods // 15))
-        ax.spines[["left", "bottom"]].set_visible(False)
-        ax.spines["top"].set(visible=True, position=("data", 0))
-        ax.xaxis.tick_top()
-
-    def make(self) -> Picture:
-        analysis, style = self.analysis, looks(self.study)
-        means, is_significant = analysis.ranks.mean(0), analysis.friedman.p_value < ALPHA
-        groups = nemenyi_groups(means, analysis.critical_difference if is_significant else np.inf)
-        top = 1 + 0.45 * len(groups)
-        figure, [ax] = panels(1, 1, 0.125 * (len(means) + top + 3), 0.1)
-        # All names are on the left, where they leave the scale most of a narrow column.
-        for row, (mean, method) in enumerate(zip(means, analysis.methods, strict=True)):
-            y = top + row
-            ax.plot([mean, mean, 1], [0, y, y], markevery=[0], clip_on=False, lw=0.7, zorder=3, **style[method])
-            name = f"{label(self.study.label(method), 24)} ({mean:.2f})"
-            ax.annotate(name, (1, y), (-3, 0), textcoords="offset points", ha="right", va="center", size=6.5)
-        for number, span in enumerate(groups):
-            ax.plot(span, [0.7 + 0.45 * number] * 2, color="black", linewidth=2, zorder=4)
-        self._draw_scale(ax, top + len(means) - 0.5)
-        caption = sentences(
-            "Mean ranks, best on the left.",
-            "A thick bar joins methods that Friedman's and Nemenyi's tests do not separate.",
-            "" if is_significant else "Here Friedman's test is not significant, so one bar joins them all.",
-        )
-        name, title = f"critical-difference-{analysis.features}", f"Critical difference{analysis.suffix}"
-        return Picture(name, title, caption, figure)
+def _draw_rank_scale(ax: Axes, analysis: Analysis, depth: float) -> None:
+    difference, n_methods = analysis.critical_difference, len(analysis.methods)
+    fits = difference <= n_methods - 1
+    ends = [1, min(1 + difference, n_methods)]
+    ax.plot(ends, [-2, -2], color="black", marker="|" if fits else "", clip_on=False)
+    ax.text(1, -2.4, f"critical difference {difference:.2f}" + ("" if fits else ", beyond the scale"), size=6.5)
+    ax.set(xlim=(1, n_methods), ylim=(depth, -3), yticks=[], xticks=range(1, n_methods + 1, 1 + n_methods // 15))
+    ax.spines[["left", "bottom"]].set_visible(False)
+    ax.spines["top"].set(visible=True, position=("data", 0))
+    ax.xaxis.tick_top()
 
 
-class EloFigure(ForEachFeatureSet):
-    def applies(self) -> bool:
-        return self.analysis.has_ratings
-
-    def make(self) -> Picture:
-        analysis, style = self.analysis, looks(self.study)
-        ratings = np.transpose(analysis.ratings)
-        order = np.argsort(-ratings[:, 0].round(6), kind="stable")
-        figure, [ax] = panels(1, 1, 0.14 * len(order), 0.5)
-        for row, column in enumerate(order):
-            ax.plot(ratings[column], [row] * 3, markevery=[0], **style[analysis.methods[column]])
-        ax.set_yticks(range(len(order)), [label(analysis.labels[column], 24) for column in order])
-        ax.set(xlabel="Elo rating", ylim=(len(order) - 0.4, -0.6))
-        ax.locator_params("x", nbins=5)
-        ax.grid(axis="x")
-        caption = (
-            f"Fitted to wins on single splits. Lines are 95% intervals from resampling the {len(analysis.sets)} sets, "
-            "and are too narrow if the sets are few. Ratings depend on which other methods are in the study."
-        )
-        return Picture(f"elo-{analysis.features}", f"Elo{analysis.suffix}", caption, figure)
-
-
-def typical_seconds(analysis: Analysis) -> dict[str, float]:
-    """Each method's geometric mean, over the sets on which all have a time. A method that mostly failed has none."""
-    seconds = [[analysis.summary(name, method).seconds for method in analysis.methods] for name in analysis.sets]
-    times = np.reshape(seconds, analysis.losses.shape)
-    known = np.isfinite(times) & np.isfinite(analysis.losses)
-    drawn = 2 * known.sum(0) > len(analysis.sets)
-    if not known[:, drawn].all(1).any():
-        drawn = known.all(0)
-    if not drawn.any() or not analysis.sets:
-        return {}
-    shared = times[known[:, drawn].all(1)][:, drawn]
-    methods = [method for method, is_drawn in zip(analysis.methods, drawn, strict=True) if is_drawn]
-    return dict(zip(methods, np.exp(np.log(shared.clip(1e-6)).mean(0)).tolist(), strict=True))
+@for_each_feature_set
+def critical_difference_figure(analysis: Analysis) -> Iterator[Picture]:
+    if not analysis.has_rank_tests or len(analysis.methods) > _MOST_ROWS:
+        return
+    means, style = analysis.mean_ranks, looks(analysis.study)
+    groups = nemenyi_groups(means, analysis.critical_difference if analysis.friedman.p_value < ALPHA else np.inf)
+    top = 1 + 0.45 * len(groups)
+    figure, [ax] = panels(1, 1, 0.125 * (len(means) + top + 3), 0.1)
+    # All names are on the left, where they leave the scale most of a narrow column.
+    for row, (mean, method) in enumerate(zip(means, analysis.methods, strict=True)):
+        y = top + row
+        ax.plot([mean, mean, 1], [0, y, y], markevery=[0], clip_on=False, lw=0.7, zorder=3, **style[method])
+        name = f"{label(analysis.labels[row], 24)} ({mean:.2f})"
+        ax.annotate(name, (1, y), (-3, 0), textcoords="offset points", ha="right", va="center", size=6.5)
+    for number, span in enumerate(groups):
+        ax.plot(span, [0.7 + 0.45 * number] * 2, color="black", linewidth=2, zorder=4)
+    _draw_rank_scale(ax, analysis, top + len(means) - 0.5)
+    name, title = f"critical-difference-{analysis.features}", f"Critical difference{analysis.suffix}"
+    yield Picture(name, title, caption("critical_difference", analysis), figure)
 
 
-class TimeFigure(Exhibit):
-    def applies(self) -> bool:
-        return any(map(typical_seconds, self.analyses))
+def _draw_times(ax: Axes, analysis: Analysis) -> list[tuple[Line2D, str]]:
+    """Draw a point for each method, and return those to name, most important first. A sweep is named once."""
+    study, style = analysis.study, looks(analysis.study)
+    methods, seconds = list(analysis.typical_seconds), np.array(list(analysis.typical_seconds.values()))
+    columns = [analysis.methods.index(method) for method in methods]
+    if len(study.datasets) > 1:
+        shown = analysis.normalised_scores[columns]
+        front = pareto_front(seconds, -shown)
+    else:
+        shown = unit(study.metric) * np.array([analysis.summary(analysis.sets[0], name).score for name in methods])
+        front = pareto_front(seconds, analysis.losses[0, columns])
+    ax.step(seconds[front], shown[front], where="post", color=GREY, linestyle="--", linewidth=0.7)
+    ax.set(xscale="log", title=analysis.suffix.lstrip(", "), xmargin=0.15, ymargin=0.12)
+    ax.grid()
+    named: dict[str, Line2D] = {}
+    abouts = [study.manifest.methods[method] for method in methods]
+    for point in sorted(range(len(methods)), key=lambda point: (not abouts[point].is_own, point not in front)):
+        method, about = methods[point], abouts[point]
+        gid = f"method-{study.methods.index(method)}-{analysis.features}"  # by which the page hides it
+        size, edge = (6.5, "black") if about.is_own else (4.5, "none")
+        [line] = ax.plot(seconds[point], shown[point], markersize=size, mec=edge, gid=gid, **style[method])
+        named.setdefault(about.family if about.swept else study.label(method), line)
+    return [(line, name) for name, line in named.items()]
 
-    def _draw(self, ax: Axes, analysis: Analysis) -> dict[str, Line2D]:
-        study, times, keys = self.study, typical_seconds(analysis), {}
-        methods, seconds = list(times), np.array(list(times.values()))
-        columns = [analysis.methods.index(method) for method in methods]
-        if len(study.datasets) > 1:
-            shown = analysis.normalised_scores[columns]
-            front = pareto_front(seconds, -shown)
+
+def _name_points(ax: Axes, points: list[tuple[Line2D, str]]) -> None:
+    """Put each name in the nearest place where it covers no point or other name, or else leave it out."""
+    centres = [ax.transData.transform(line.get_xydata())[0] for line in ax.lines[1:]]
+    taken = [Bbox([centre - 3.5, centre + 3.5]) for centre in centres]
+    for line, name in points[:_MOST_NAMED]:
+        at, gid = np.ravel(line.get_xydata()).tolist(), line.get_gid()
+        note = ax.annotate(label(name, 24), at, (0, 0), textcoords="offset points", size=5.5, gid=f"{gid}-name")
+        note.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.3})
+        for across, up in _OFFSETS:
+            horizontal = "left" if across > 0 else "right" if across < 0 else "center"
+            note.set(position=(across, up), ha=horizontal, va="bottom" if up > 0 else "top" if up < 0 else "center")
+            box = note.get_window_extent()
+            if ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max) and not box.count_overlaps(taken):
+                taken.append(box.padded(1))
+                pointer = {
+                    "arrowstyle": "-",
+                    "color": GREY,
+                    "lw": 0.4,
+                    "shrinkA": 0,
+                    "shrinkB": 3,
+                    "gid": f"{gid}-line",
+                }
+                ax.annotate("", at, (across, up), textcoords="offset points", arrowprops=pointer, zorder=1)
+                break
         else:
-            shown = unit(self.metric) * np.array([analysis.summary(analysis.sets[0], name).score for name in methods])
-            front = pareto_front(seconds, analysis.losses[0, columns])
-        ax.step(seconds[front], shown[front], where="post", color=GREY, linestyle="--")
-        families = defaultdict(list)
-        for point, method in enumerate(methods):
-            families[study.manifest.methods[method].family].append(point)
-        for family, members in list(families.items())[:_MOST_ROWS]:
-            points, method = sorted(members, key=seconds.__getitem__), methods[members[0]]
-            swept = study.manifest.methods[method].swept
-            line = "-" if len(swept) == 1 else ""
-            [key] = ax.plot(seconds[points], shown[points], linestyle=line, markersize=4.5, **looks(study)[method])
-            keys[family if swept else study.label(method)] = key
-        ax.set(xscale="log", title=analysis.suffix.lstrip(", "))
-        ax.grid()
-        return keys
-
-    def make(self) -> Picture:
-        study, usable = self.study, [analysis for analysis in self.analyses if typical_seconds(analysis)]
-        figure, axes = panels(len(usable), 1, 2.0 if len(usable) == 1 else 1.5, sharex=True, sharey=True)
-        keys: dict[str, Line2D] = {}
-        for ax, analysis in zip(axes, usable, strict=True):
-            keys |= self._draw(ax, analysis)
-        plain_log_ticks(axes[0].xaxis)
-        add_legend(figure, keys)
-        scale = direction(self.metric)
-        if len(study.datasets) > 1:
-            figure.supylabel("Normalised score")
-            axes[-1].set_xlabel("Seconds, geometric mean over sets")
-            scale = (
-                "On each set the best method scores 1, and the worst or a failure 0; the means are drawn. Times are "
-                "over the sets on which all the methods drawn finished."
-            )
-        else:
-            figure.supylabel(label(score_title(self.metric)))
-            axes[-1].set_xlabel("Mean seconds")
-        caption = f"{scale} The dashed line is the Pareto front. {time_text(study)}"
-        return Picture("error-against-time", "Score against time", caption, figure)
+            note.remove()
 
 
-def _draw_matrix(ax: Axes, shares: np.ndarray, names: list[str], colours: str) -> None:
-    """In per cent, with the diagonal blank."""
-    count, names = len(names), [label(name, _LONGEST_NAME) for name in names]
-    shown = np.where(np.eye(count, dtype=bool), np.nan, shares[:count, :count])
-    mesh = ax.pcolormesh(np.arange(count), np.arange(count), shown, cmap=colours, vmin=0, vmax=1)
+def time_figure(findings: Findings) -> Iterator[Picture]:
+    study, usable = findings.study, [analysis for analysis in findings.analyses if analysis.typical_seconds]
+    if not usable:
+        return
+    height = 2.7 if len(usable) == 1 and len(study.methods) > 5 else 1.7
+    figure, axes = panels(len(usable), 1, height, sharex=True, sharey=True)
+    points = [_draw_times(ax, analysis) for ax, analysis in zip(axes, usable, strict=True)]
+    plain_log_ticks(axes[0].xaxis)
+    is_one_set = len(study.datasets) == 1
+    figure.supylabel(label(score_title(study.metric)) if is_one_set else "Normalised score")
+    seconds = "Processor seconds" if study.has_processor_times else "Seconds by the clock"
+    axes[-1].set_xlabel(seconds if is_one_set else f"{seconds}, geometric mean over sets")
+    fix_layout(figure)
+    for ax, named in zip(axes, points, strict=True):
+        _name_points(ax, named)
+    yield Picture("error-against-time", "Score against time", caption("error_against_time", study), figure)
+
+
+def _draw_odds(ax: Axes, analysis: Analysis) -> None:
+    """Draw the chance that each row's method is better than each column's, in per cent."""
+    names = [label(name, _LONGEST_NAME) for name in analysis.labels[:MOST_COMPARED]]
+    count, chances = len(names), np.full((len(names), len(names)), np.nan)
+    for (first, second), odds in analysis.odds.items():
+        chances[first, second], chances[second, first] = odds.first_better, odds.second_better
+    ax.pcolormesh(np.arange(count), np.arange(count), chances, cmap="Blues", vmin=0, vmax=1)
     size = min(7, 66 / count)
-    for (row, column), share in np.ndenumerate(shown):
-        if row != column:
-            ink = "white" if sum(mesh.get_cmap()(share)[:3]) < 1.4 else "black"
-            ax.text(column, row, f"{100 * share:.0f}", ha="center", va="center", size=size, color=ink, in_layout=False)
+    for (row, column), share in np.ndenumerate(chances):
+        ink, shown = "white" if share > 0.65 else "black", fixed(100 * share, 0)
+        ax.text(column, row, shown, ha="center", va="center", size=size, color=ink, in_layout=False)
     ax.set_xticks(range(count), names, rotation=45, ha="right", rotation_mode="anchor", size=SMALL)
     ax.set_yticks(range(count), names, size=SMALL)
-    ax.set_ylim(count - 0.5, -0.5)
+    ax.set(ylim=(count - 0.5, -0.5), title=analysis.suffix.lstrip(", "))
 
 
-def _matrix_height(count: int) -> float:
-    return 0.5 + min(0.28 * count, 2.3)
-
-
-class WinRateFigure(ForEachFeatureSet):
-    def applies(self) -> bool:
-        return self.analysis.has_rank_tests and len(self.analysis.methods) > 2
-
-    def make(self) -> Picture:
-        analysis, names = self.analysis, self.analysis.labels[:MOST_COMPARED]
-        figure, [ax] = panels(1, 1, _matrix_height(len(names)))
-        _draw_matrix(ax, analysis.win_shares.mean(0), names, "RdBu")
-        return Picture(f"win-rates-{analysis.features}", f"Pairwise win rates{analysis.suffix}", WIN_RATES, figure)
-
-
-class PairwiseOddsFigure(Exhibit):
-    def applies(self) -> bool:
-        return any(analysis.odds for analysis in self.analyses)
-
-    def make(self) -> Picture:
-        usable = [analysis for analysis in self.analyses if analysis.odds]
-        figure, axes = panels(len(usable), 1, _matrix_height(len(usable[0].methods)))
+def pairwise_figure(findings: Findings) -> Iterator[Picture]:
+    if usable := [analysis for analysis in findings.analyses if analysis.odds]:
+        figure, axes = panels(len(usable), 1, 0.5 + min(0.28 * len(usable[0].methods), 2.3))
         for ax, analysis in zip(axes, usable, strict=True):
-            names = analysis.labels[:MOST_COMPARED]
-            chances = np.zeros((len(names), len(names)))
-            for (first, second), odds in analysis.odds.items():
-                chances[first, second] = odds.first_better
-                chances[second, first] = odds.second_better
-            _draw_matrix(ax, chances, names, "Blues")
-            ax.set_title(analysis.suffix.lstrip(", "))
-        caption = (
-            "The chance, in per cent, that the row's method is practically better than the column's, by the Bayesian "
-            f"signed-rank test, with gaps within {usable[0].rope_text} as equivalent. On few sets these chances are "
-            "overconfident."
-        )
-        return Picture("pairwise", "Pairwise probabilities", caption, figure)
+            _draw_odds(ax, analysis)
+        yield Picture("pairwise", "Pairwise probabilities", caption("pairwise", usable[0], MOST_COMPARED), figure)

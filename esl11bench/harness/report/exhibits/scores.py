@@ -1,244 +1,182 @@
-"""The main tables: ranks and times, ratings, and scores by set."""
+"""The main tables: the leaderboard, ranks and times, and scores by data set."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from esl11bench.harness.report import text
-from esl11bench.harness.report.analysis import Analysis
-from esl11bench.harness.report.exhibits.base import Exhibit, ForEachFeatureSet, ForEachFewDatasets
-from esl11bench.harness.report.protocol import has_failed, legend, marked, protocol_text, time_text
-from esl11bench.harness.report.table import Mark, Table
-from esl11bench.harness.report.text import fixed, number, score, score_title, sentences
-from esl11bench.harness.results.frames import ranks_frame, select_seconds
-from esl11bench.harness.results.study import OK
-from esl11bench.harness.stats.elo import MEAN_RATING
-from esl11bench.harness.stats.metrics import Metric
-
-_MARKS = (
-    "The best on each set is in bold, and those not significantly worse are underlined "
-    "(a paired test at 5%, corrected for all pairs)."
+from esl11bench.harness.report.analysis import Analysis, Findings, footnote_signs, has_failed
+from esl11bench.harness.report.exhibits.base import (
+    dataset_name,
+    features_name,
+    for_each_feature_set,
+    method_name,
+    row_names,
 )
+from esl11bench.harness.report.protocol import caption
+from esl11bench.harness.report.table import Entry, Table
+from esl11bench.harness.report.text import fixed, number, score, score_title
+from esl11bench.harness.results.frames import ranks_frame
+from esl11bench.harness.results.study import OK
+from esl11bench.harness.stats.ranks import tied_ranks
+
+_SETS_ACROSS_A_TERMINAL = 5
+_METRIC_HEADINGS = {
+    "error": "Error, %", "ber": "BER, %", "log_loss": "Log loss", "brier": "Brier", "auc": "AUC",
+    "mse": "MSE", "rmse": "RMSE", "nll": "NLL", "crps": "CRPS", "coverage": "Coverage",
+}  # fmt: skip
 
 
-class RankTable(Exhibit):
-    def applies(self) -> bool:
-        return True
-
-    def _selection_text(self) -> str:
-        parts = []
-        for features in self.study.features:
-            by_set: dict[str, list[float]] = {}
-            for identity in self.study.run_cells:
-                if features != "all" and identity.features == features and identity.train_size is None:
-                    seconds = select_seconds(self.study, identity)
-                    if math.isfinite(seconds):
-                        by_set.setdefault(identity.dataset, []).append(seconds)
-            if by_set:
-                mean = np.mean([np.mean(times) for times in by_set.values()])
-                parts.append(f"{number(float(mean), 2)} s for {features}")
-        return f"Selecting features, shared by the methods, took a further {' and '.join(parts)}." if parts else ""
-
-    def make(self) -> Table:
-        study, published, rows = self.study, self.study.manifest.published, []
-        for ours in ranks_frame(study).itertuples():
-            summaries = [study.summaries[dataset, ours.features, ours.method] for dataset in study.datasets]
-            seconds = number(ours.mean_seconds)
-            if math.isfinite(ours.se_seconds):
-                seconds += f" ({number(ours.se_seconds, 2)})"
-            source = "reference" if any(summary.is_reference for summary in summaries) else "run"
-            book = published.ranks.get(ours.features, {}).get(ours.method)
-            rows.append(
-                [
-                    self.features_label(ours.features),
-                    marked(study.label(ours.method), study, summaries),
-                    source if study.reference_cells else "",
-                    fixed(ours.mean_rank) or "not ranked",
-                    seconds,
-                    f"{book.rank:.1f}" if book else "",
-                    f"{book.minutes:g} ({book.se:g})" if book else "",
-                ]
-            )
-        caption = sentences(
-            protocol_text(study),
-            time_text(study),
-            "Standard errors over the sets are in brackets." if len(study.datasets) > 1 else "",
-            self._selection_text(),
-            f"Published figures are from {published.source}, on its authors' machines." if published.ranks else "",
-            legend(study),
-        )
-        header = ["Features", "Method", "Source", "Mean rank", "Seconds", "Published rank", "Published minutes"]
-        return Table("ranks", "Rank and time", caption, header, rows, 3).without_blank_columns()
-
-
-class Leaderboard(ForEachFeatureSet):
-    def applies(self) -> bool:
-        return self.analysis.has_ratings
-
-    def make(self) -> Table:
-        study, analysis, rows = self.study, self.analysis, []
-        rating, low, high = analysis.ratings
-        n_rivals = len(analysis.methods) - 1
-        win_rates = (analysis.win_shares.mean(0).sum(1) - 0.5) / n_rivals  # a method ties with itself
-        for column, method in enumerate(analysis.methods):
-            summaries = [analysis.summary(dataset, method) for dataset in analysis.sets]
-            n_late = sum(summary.state == "timeout" for summary in summaries)
-            n_failed = sum(has_failed(study, summary) for summary in summaries) - n_late
-            rows.append(
-                [
-                    marked(study.label(method), study, summaries),
-                    fixed(analysis.ranks[:, column].mean()),
-                    fixed(rating[column], 0),
-                    f"{low[column]:.0f} to {high[column]:.0f}",
-                    fixed(100 * win_rates[column], 1),
-                    fixed(analysis.normalised_scores[column]),
-                    str(n_late or ""),
-                    str(n_failed or ""),
-                ]
-            )
-        header = [
-            "Method", "Mean rank", "Elo", "95% interval", "Win rate, %", "Normalised score",
-            "Sets timed out", "Sets failed",
-        ]  # fmt: skip
-        caption = sentences(
-            f"Every set weighs alike. Win rates and Elo count wins on single splits; Elo averages {MEAN_RATING}, 400",
-            "points are odds of 10 to 1, and its intervals come from resampling the sets. On each set, the normalised",
-            "score is 1 for the best method and 0 for the worst.",
-            protocol_text(study),
-            legend(study),
-        )
-        name, title = f"leaderboard-{analysis.features}", f"Leaderboard{analysis.suffix}"
-        return Table(name, title, caption, header, rows).without_blank_columns()
-
-
-def _entry(analysis: Analysis, dataset: str, method: str, shown: str) -> str:
-    """`shown`, or what happened instead."""
+def _score_or_state(analysis: Analysis, dataset: str, method: str, shown: str | None = None) -> str:
+    """Show a score, as `shown` if that is given, or else say why there is none."""
     summary = analysis.summary(dataset, method)
-    return marked(shown if summary.state == OK else summary.state, analysis.study, [summary])
+    shown = (shown or score(analysis.metric, summary.score)) if summary.state == OK else summary.state
+    return text.sentences(shown, *footnote_signs(analysis.study, [summary]))
 
 
-class PaperTable(ForEachFeatureSet):
-    """Means and spreads, with the longer of the sets and the methods running down the page."""
+def _places(losses: np.ndarray) -> list[str]:
+    """Number the methods from the best. Those that tie share the better place."""
+    ranks = tied_ranks(losses)
+    return [str(1 + np.count_nonzero(ranks < rank)) for rank in ranks]
 
-    def applies(self) -> bool:
-        return True
 
-    def _cell(self, dataset: str, method: str) -> str:
-        performance, shown = self.analysis.performance(dataset, method), ""
-        if performance:
-            scores = performance.by_split[np.isfinite(performance.by_split)]
-            if len(scores) > 1:
-                spread = float(scores.std(ddof=1))
-            elif performance.estimate:
-                spread = performance.estimate.errors[0].size
-            else:
-                spread = math.nan
-            shown = text.score_and_spread(self.metric, performance.score, spread)
-        return _entry(self.analysis, dataset, method, shown)
+def _rows_on_one_set(analysis: Analysis, dataset: str) -> Iterator[list[str]]:
+    """Yield each method's place, name, score, interval and seconds, best first."""
+    metric, marks, (best, gaps) = analysis.metric, analysis.marks(dataset), analysis.gaps_to_best(dataset)
+    in_order = [best, *(gap.method for gap in gaps)]
+    scored = {method: found for method in in_order if best and (found := analysis.performance(dataset, method))}
+    places = dict(zip(scored, _places(np.array([found.loss for found in scored.values()])), strict=True))
+    intervals = {method: interval for method, found in scored.items() if (interval := found.interval())}
+    ends = [end for interval in intervals.values() for end in interval if math.isfinite(end)] or [0]
+    for method in dict.fromkeys([*scored, *analysis.all_methods]):
+        span = ""
+        if interval := intervals.get(method):
+            bar = np.interp(interval, [min(ends), max(ends)], [0, 1]).tolist()
+            span = Entry(text.span(metric, interval.low, interval.high), bar=bar)
+        shown = Entry(_score_or_state(analysis, dataset, method), mark=marks.get(method))
+        seconds = number(analysis.summary(dataset, method).seconds)
+        yield [places.get(method, ""), method_name(analysis.study, method), shown, span, seconds]
 
-    def _spread_text(self) -> str:
-        counts = {about.n_splits > 1 for about in self.study.datasets.values()}
-        over_splits = f"Mean {text.PLUS_MINUS} standard deviation over splits"
-        over_rows = f"score {text.PLUS_MINUS} standard error over test rows"
-        if counts == {True}:
-            return f"{over_splits}."
-        return f"{over_rows.capitalize()}." if counts == {False} else f"{over_splits}; with one split, {over_rows}."
 
-    def make(self) -> Table:
-        study, analysis = self.study, self.analysis
-        methods, rows = analysis.methods + analysis.unranked, []
-        marks: dict[tuple[int, int], Mark] = {}
-        for row, dataset in enumerate(study.datasets):
-            rows.append([study.set_label(dataset), *(self._cell(dataset, method) for method in methods)])
-            marks |= {(row, 1 + methods.index(method)): mark for method, mark in analysis.marks(dataset).items()}
+def _rows_across_sets(analysis: Analysis) -> Iterator[dict[str, str]]:
+    """Yield each ranked method's cells by their headings, best first."""
+    study, n_methods = analysis.study, len(analysis.methods)
+    for column, (method, place) in enumerate(zip(analysis.methods, _places(analysis.mean_ranks), strict=True)):
+        rank, summaries = analysis.mean_ranks[column], [analysis.summary(name, method) for name in analysis.sets]
+        name = method_name(study, method, footnote_signs(study, summaries))
+        row = {"Place": place, "Method": name, "Mean rank": fixed(rank)}
         if analysis.has_rank_tests:
-            rows.append(["Mean rank", *map(fixed, analysis.ranks.mean(0)), *("" for _ in analysis.unranked)])
-        table = Table(
-            f"paper-{analysis.features}" if analysis.suffix else "paper",
-            score_title(self.metric) + analysis.suffix,
-            sentences(self._spread_text(), text.direction(self.metric), _MARKS, protocol_text(study), legend(study)),
-            ["Data set", *map(study.label, methods)],
-            rows,
-            marks=marks,
-            n_closing=int(analysis.has_rank_tests),
-        )
-        return table.transposed("Method") if len(rows) <= len(methods) else table
-
-
-class ScoreTable(ForEachFewDatasets):
-    """Means alone, for the terminal."""
-
-    SETS_IN_ONE, MOST_SETS = 5, None
-
-    def applies(self) -> bool:
-        return True
-
-    def _shown(self, analysis: Analysis, dataset: str, method: str) -> str:
-        return score(self.metric, analysis.summary(dataset, method).score)
-
-    def _marks(self) -> dict[tuple[int, int], Mark]:
-        return {}
-
-    def _explanation(self) -> str:
-        return ""
-
-    def make(self) -> Table:
-        study, rows = self.study, []
-        for analysis in self.analyses:
-            for method in study.methods:
-                cells = [_entry(analysis, name, method, self._shown(analysis, name, method)) for name in self.datasets]
-                rows.append([self.features_label(analysis.features), study.label(method), *cells])
-        caption = sentences(protocol_text(study), text.direction(self.metric), self._explanation(), legend(study))
-        header = ["Features", "Method", *map(study.set_label, self.datasets)]
-        table = Table(f"scores{self.part}", score_title(self.metric), caption, header, rows, 2, self._marks())
-        return table.without_blank_columns()
-
-
-class IntervalTable(ScoreTable):
-    def _shown(self, analysis: Analysis, dataset: str, method: str) -> str:
-        mean, performance = super()._shown(analysis, dataset, method), analysis.performance(dataset, method)
-        interval = performance.interval() if performance else None
-        return f"{mean} ({text.span(self.metric, interval)})" if interval else mean
-
-    def _marks(self) -> dict[tuple[int, int], Mark]:
-        methods = self.study.methods
-        return {
-            (number * len(methods) + methods.index(method), 2 + column): mark
-            for number, analysis in enumerate(self.analyses)
-            for column, dataset in enumerate(self.datasets)
-            for method, mark in analysis.marks(dataset).items()
+            interval = np.clip(rank + analysis.critical_difference * np.array([0, -0.5, 0.5]), 1, n_methods)
+            bar = np.interp(interval, [1, n_methods], [0, 1]).tolist()
+            row["Rank interval"] = Entry(f"{interval[1]:.1f} to {interval[2]:.1f}", bar=bar)
+        if analysis.has_ratings:
+            rating, low, high = (values[column] for values in analysis.ratings)
+            win_rate = (analysis.win_shares[:, column].mean(0).sum() - 0.5) / (n_methods - 1)  # it ties with itself
+            row["Elo"], row["95% interval"] = fixed(rating, 0), f"{low:.0f} to {high:.0f}"
+            row["Win rate, %"] = fixed(100 * win_rate, 1)
+        failures = [summary.state for summary in summaries if has_failed(study, summary)]
+        yield row | {
+            "Normalised score": fixed(analysis.normalised_scores[column]),
+            "Typical seconds": number(analysis.typical_seconds.get(method)),
+            "Sets timed out": str(failures.count("timeout") or ""),
+            "Sets failed": str(len(failures) - failures.count("timeout") or ""),
         }
 
-    def _explanation(self) -> str:
-        return f"95% intervals are in brackets. {_MARKS}"
+
+@for_each_feature_set
+def leaderboard(analysis: Analysis) -> Iterator[Table]:
+    if analysis.only_set is not None:
+        header = ["Place", "Method", score_title(analysis.metric), "95% interval", "Seconds"]
+        rows = list(_rows_on_one_set(analysis, analysis.only_set))
+    else:
+        standings = list(_rows_across_sets(analysis)) if analysis.sets else []
+        for method in analysis.all_methods[len(standings) :]:
+            standings.append({"Place": "", "Method": method_name(analysis.study, method), "Mean rank": "not ranked"})
+        header = list(standings[0])
+        rows = [[standing.get(heading, "") for heading in header] for standing in standings]
+    name, title = f"leaderboard-{analysis.features}", f"Leaderboard{analysis.suffix}"
+    yield Table(name, title, caption("leaderboard", analysis), header, rows, 2).without_blank_columns()
 
 
-class MetricTable(Exhibit):
-    """Every score, whichever the ranking uses."""
+def rank_table(findings: Findings) -> Iterator[Table]:
+    study, rows = findings.study, []
+    for ours in ranks_frame(study).itertuples():
+        summaries = [study.summaries[dataset, ours.features, ours.method] for dataset in study.datasets]
+        seconds = number(ours.mean_seconds)
+        if math.isfinite(ours.se_seconds):
+            seconds += f" ({number(ours.se_seconds, 2)})"
+        source = "reference" if any(summary.is_reference for summary in summaries) else "run"
+        book = study.manifest.published.ranks.get(ours.features, {}).get(ours.method)
+        theirs = [f"{book.rank:.1f}", f"{book.minutes:g} ({book.se:g})"] if book else ["", ""]
+        names = [features_name(study, ours.features), method_name(study, ours.method, footnote_signs(study, summaries))]
+        rank = fixed(ours.mean_rank) or "not ranked"
+        rows.append([*names, source if study.reference_cells else "", rank, seconds, *theirs])
+    header = ["Features", "Method", "Source", "Mean rank", "Seconds", "Published rank", "Published minutes"]
+    yield Table("ranks", "Rank and time", caption("ranks", study), header, rows, 3).without_blank_columns()
 
-    _HEADINGS = (
-        ("error", "Error, %"), ("ber", "BER, %"), ("log_loss", "Log loss"), ("brier", "Brier"), ("auc", "AUC"),
-        ("mse", "MSE"), ("rmse", "RMSE"), ("nll", "NLL"), ("crps", "CRPS"), ("coverage", "Coverage"),
-    )  # fmt: skip
 
-    def applies(self) -> bool:
-        return any(cell.is_ok for cell in self.study.cells.values())
+def _mean_and_spread(analysis: Analysis, dataset: str, method: str) -> str:
+    shown = None
+    if performance := analysis.performance(dataset, method):
+        # Over several splits this is their standard deviation, and with one it stays the standard error.
+        spread = performance.standard_error * math.sqrt(np.isfinite(performance.by_split).sum())
+        shown = text.score_and_spread(analysis.metric, performance.score, spread)
+    return _score_or_state(analysis, dataset, method, shown)
 
-    def _mean(self, key: tuple[str, str, str], metric: Metric) -> str:
-        scores = self.study.split_scores(self.study.splits(*key), metric)
-        if np.isnan(scores).all():
-            return ""
-        mean = float(np.nanmean(scores))
-        return fixed(100 * mean) if metric.counts_mistakes else number(mean)
 
-    def make(self) -> Table:
-        study, rows = self.study, []
-        for dataset, features, method in study.summaries:
-            if study.splits(dataset, features, method):
-                means = [self._mean((dataset, features, method), metric) for metric in study.metrics]
-                rows.append([study.set_label(dataset), self.features_label(features), study.label(method), *means])
-        headings = dict(self._HEADINGS)
-        header = ["Data set", "Features", "Method", *(headings.get(m.name, m.name) for m in study.metrics)]
-        needs = "a predictive distribution" if study.manifest.task == "regression" else "probabilities"
-        caption = f"Means over splits. A blank score needs {needs}. {protocol_text(study)}"
-        return Table("metrics", "All metrics", caption, header, rows, 3).without_blank_columns()
+@for_each_feature_set
+def paper_table(analysis: Analysis) -> Iterator[Table]:
+    """Tabulate means and spreads, with the longer of the sets and the methods running down the page."""
+    study, methods = analysis.study, analysis.all_methods
+    rows: list[list[str]] = []
+    for dataset in study.datasets:
+        marks = analysis.marks(dataset)
+        cells = [Entry(_mean_and_spread(analysis, dataset, method), mark=marks.get(method)) for method in methods]
+        rows.append([dataset_name(study, dataset), *cells])
+    if analysis.has_rank_tests:
+        rows.append(["Mean rank", *map(fixed, analysis.mean_ranks), *[""] * (len(methods) - len(analysis.methods))])
+    name = f"paper-{analysis.features}" if analysis.suffix else "paper"
+    title = score_title(analysis.metric) + analysis.suffix
+    header = ["Data set", *(method_name(study, method) for method in methods)]
+    table = Table(name, title, caption("paper", analysis), header, rows, n_closing=int(analysis.has_rank_tests))
+    yield table.transposed("Method") if len(rows) <= len(methods) else table
+
+
+def mean_tables(findings: Findings) -> Iterator[Table]:
+    """Tabulate the means alone, in parts that fit a terminal."""
+    study, rows = findings.study, []
+    for analysis in findings.analyses:
+        for method in study.methods:
+            cells = [_score_or_state(analysis, dataset, method) for dataset in study.datasets]
+            rows.append([features_name(study, analysis.features), study.label(method), *cells])
+    header = ["Features", "Method", *map(study.set_label, study.datasets)]
+    table = Table("means", score_title(study.metric), caption("means", study), header, rows, 2)
+    yield from table.without_blank_columns().in_parts(_SETS_ACROSS_A_TERMINAL)
+
+
+def interval_table(findings: Findings) -> Iterator[Table]:
+    study = findings.study
+    rows = [
+        [dataset_name(study, dataset), features_name(study, analysis.features), *row]
+        for dataset in study.datasets
+        for analysis in findings.analyses
+        for row in _rows_on_one_set(analysis, dataset)
+    ]
+    header = ["Data set", "Features", "Place", "Method", score_title(study.metric), "95% interval", "Seconds"]
+    yield Table("scores", "Scores and times", caption("scores", study), header, rows, 4).without_blank_columns()
+
+
+def metric_table(findings: Findings) -> Iterator[Table]:
+    """Tabulate every score, whichever one the ranking uses."""
+    study, rows = findings.study, []
+    for key in study.summaries:
+        if cells := study.splits(*key):
+            row = row_names(study, *key)
+            for metric in study.metrics:
+                scores = study.split_scores(cells, metric)
+                mean = math.nan if np.isnan(scores).all() else scores[~np.isnan(scores)].mean()
+                row.append(fixed(100 * mean) if metric.counts_mistakes else number(mean))
+            rows.append(row)
+    header = ["Data set", "Features", "Method", *(_METRIC_HEADINGS.get(m.name, m.name) for m in study.metrics)]
+    yield Table("metrics", "All metrics", caption("metrics", study), header, rows, 3).without_blank_columns()
