@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import make_scorer, zero_one_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, MinMaxScaler, StandardScaler
@@ -18,7 +19,7 @@ Y = (X[:, 0] + RNG.normal(size=90) > 0).astype(int)
 WEIGHTS = np.exp(X[:, 0]) * (np.arange(90) % 9 > 0)
 
 
-@pytest.mark.parametrize("metric", ["log_loss"])
+@pytest.mark.parametrize("metric", ["log_loss", make_scorer(zero_one_loss, normalize=False, greater_is_better=False)])
 def test_no_score_or_chosen_setting_depends_on_the_unit(metric):
     def outcome(unit):
         results = compare(

@@ -133,6 +133,13 @@ def test_a_metric_that_follows_from_the_stored_ones_needs_no_data(reference, tmp
     assert run_study("tabular", metric="accuracy", **options).scores.accuracy.tolist() == [0.75] * 10
 
 
+def test_the_report_names_the_versions_behind_the_shipped_scores(reference, tmp_path):
+    reference.about.methods["logistic"].libraries = {"some-library": "7.8.9"}
+    reference.write("tabular", tmp_path / "reference")
+    run_study("tabular", datasets=SETS, data_dir=tmp_path, out=tmp_path / "out", verbose=False)
+    assert "7.8.9" in (tmp_path / "out" / "report.html").read_text()
+
+
 def test_the_presets_methods_that_the_reference_lacks_are_left_out_and_named(reference):
     served, to_fit, notes = divided()
     assert (served, to_fit) == (["random-forest", "logistic"], [])
