@@ -1,7 +1,7 @@
 """Fitted state as dicts, lists, numbers and arrays, so that a pickle names no inner class.
 
 A record is stored under its kind, a name that stays when the class moves. Its fields are then part of the pickle
-format: changing them calls for a new `PICKLE_VERSION`, and a step in `estimators.migrations`.
+format: changing them calls for a new `PICKLE_VERSION`, and a step in `migrations`.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.interpolate import BSpline
 
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2
 KIND = "esl11bench.kind"
 
 Class = TypeVar("Class", bound=type)

@@ -3,7 +3,6 @@
 import itertools
 
 import numpy as np
-from scipy import stats
 from scipy.special import expit, log_softmax, softmax
 
 from esl11bench.kernels.net import tables
@@ -95,23 +94,8 @@ def pool(layer, x, reader):
     return out, backward
 
 
-def student_losses(outputs, targets, noise):
-    """Minus SciPy's log density, less its value for no error at a scale of 1. The slopes are central differences."""
-    log_scale, freedom, least_variance = noise
-    law = stats.t(freedom) if freedom else stats.norm()
-
-    def losses(outputs):
-        scale = np.sqrt(np.exp(2 * (log_scale + outputs[:, 1:].sum(1))) + least_variance)
-        return law.logpdf(0) - law.logpdf((targets[:, 0] - outputs[:, 0]) / scale) + np.log(scale)
-
-    slopes = [(losses(outputs + step) - losses(outputs - step)) / 2e-6 for step in 1e-6 * np.eye(outputs.shape[1])]
-    return losses(outputs), np.column_stack(slopes)
-
-
-def case_losses(kind, outputs, targets, noise=(0, 0, 0)):
+def case_losses(kind, outputs, targets):
     """Each case's loss, and its derivative with respect to the linear outputs."""
-    if kind == tables.STUDENT:
-        return student_losses(outputs, targets, noise)
     if kind == tables.BERNOULLI:
         return (np.logaddexp(0, outputs) - targets * outputs).sum(1), expit(outputs) - targets
     if kind == tables.MULTINOMIAL:
@@ -171,8 +155,8 @@ def forward(network, parameters, X, n_direct=0):
     return x.reshape(len(x), -1), gradient
 
 
-def loss_and_gradient(network, parameters, X, targets, kind, n_direct=0, noise=(0, 0, 0)):
+def loss_and_gradient(network, parameters, X, targets, kind, n_direct=0):
     """`targets` ends in a column of case weights. `noise` has the Student loss's parameters."""
     outputs, gradient = forward(network, parameters, X, n_direct)
-    losses, deltas = case_losses(kind, outputs, targets[:, :-1].astype(float), noise)
+    losses, deltas = case_losses(kind, outputs, targets[:, :-1].astype(float))
     return losses @ targets[:, -1], gradient(deltas * targets[:, -1:])

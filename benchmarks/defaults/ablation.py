@@ -7,6 +7,7 @@ A figure above 1 is worse than the default. For a continuous target it is the ex
 """
 
 import math
+import pkgutil
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from unittest.mock import patch
@@ -20,10 +21,8 @@ from esl11bench.bayes.mcmc.schedule import EFFORTS
 from esl11bench.bayes.priors import CLASSIC_CLASSIFIER, without_relevances
 from esl11bench.harness.data.dataset import Dataset
 
-_BAYESIAN = "esl11bench.estimators.bayesian"
-_SCHEDULE = "esl11bench.bayes.mcmc.schedule"
 _AUTO = NetPrior()
-_ONE_LEG = EFFORTS["predictions"]._replace(most_legs=1)
+_ONE_BATCH = EFFORTS["predictions"]._replace(most_batches=1)
 _TALL = "tabular", "tabular-large", "uci-regression"
 _CLASSES = "tabular", "tabular-large", "wide"
 _CONTINUOUS = ("uci-regression",)
@@ -40,14 +39,22 @@ def _prior(base: NetPrior = _AUTO, suites: tuple[str, ...] = _TALL, **changes: o
     return Variant({"prior": replace(base, **changes)}, suites=suites)
 
 
+def _changed(address: str, suites: tuple[str, ...] = _TALL, **changes: object) -> Variant:
+    """With some fields changed in one of the records of constants, which is named from `esl11bench.bayes`."""
+    name = f"esl11bench.bayes.{address}"
+    return Variant(constants={name: pkgutil.resolve_name(name)._replace(**changes)}, suites=suites)
+
+
 VARIANTS = {
     "classic": Variant({"prior": "classic"}, suites=(*_TALL, "wide")),
     "no-direct": _prior(direct=None),
-    "no-steps": _prior(steps=None),
-    "every-step": Variant(constants={f"{_BAYESIAN}.inputs.steps.LEAD_OVER_LINE": -math.inf}),
-    "one-tree": Variant(constants={f"{_BAYESIAN}.inputs.steps.N_TREES": 1}),
+    "no-thresholds": _prior(steps=None),
+    "every-threshold": _changed("terms.thresholds.SEARCH", lead_over_line=-math.inf),
+    "one-tree": _changed("terms.thresholds.SEARCH", n_trees=1),
     "no-curves": _prior(curves=None),
-    "fewer-bends": Variant(constants={f"{_BAYESIAN}.inputs.curves.MOST_BENDS": 24}),
+    "shorter-curves": _changed("terms.curves.SEARCH", most_functions=24),
+    "free-choice-of-curves": _changed("terms.curves.SEARCH", evidence_per_choice=0),
+    "no-compression": _changed("tails.RULES", (*_TALL, "wide"), trigger=math.inf),
     "no-relevances": _prior(without_relevances(_AUTO)),
     "firmer-relevances": _prior(
         inputs=GroupPrior(0.5, 1, 2), direct=GroupPrior(0.3, 1, 2), steps=GroupPrior(0.1, 1, 2)
@@ -58,18 +65,17 @@ VARIANTS = {
     "lower-outputs": _prior(outputs=GroupPrior(0.3, 0.5)),
     "wider": Variant({"hidden_layer_sizes": (36, 16)}, suites=("tabular", "uci-regression")),
     "narrower": Variant({"hidden_layer_sizes": (20, 8)}, suites=("tabular-large",)),
-    "short-start": Variant(constants={f"{_BAYESIAN}.base.START_EPOCHS": 30}),
     "every-rescaling": Variant(constants={"esl11bench.bayes.mcmc.moves.RESCALES_IN_TURN": 100}),
-    "one-leg": Variant(constants={f"{_SCHEDULE}.EFFORTS": {"predictions": _ONE_LEG}}),
-    "no-doubt": Variant(constants={f"{_BAYESIAN}.calibration.MOST_DOUBT": 0}, suites=_CLASSES),
-    "no-blending": Variant(constants={f"{_BAYESIAN}.calibration.MOST_BLEND": 0}, suites=_CLASSES),
-    "less-blending": Variant(constants={f"{_BAYESIAN}.calibration.MOST_BLEND": 0.2}, suites=_CLASSES),
+    "one-batch": Variant(constants={"esl11bench.bayes.mcmc.schedule.EFFORTS": {"predictions": _ONE_BATCH}}),
+    "no-floor": _changed("calibration.LIMITS", _CLASSES, most_floor=0),
+    "no-averaging": _changed("calibration.LIMITS", _CLASSES, most_share=0),
+    "less-averaging": _changed("calibration.LIMITS", _CLASSES, most_share=0.2),
     "no-ridge": _prior(suites=("wide",), ridge=False),
     "unbounded-noise": _prior(suites=_CONTINUOUS, noise_variation=replace(_AUTO.noise_variation, largest_scale=None)),
-    "heavier-tails": Variant(
-        constants={"esl11bench.bayes.families.likelihood.FREEDOM_RANGE": (3, 64)}, suites=_CONTINUOUS
-    ),
-    "smooth-start": Variant(constants={"esl11bench.bayes.mcmc.starting.MOST_LIGHTENINGS": 0}, suites=_CONTINUOUS),
+    "heavier-tails": _changed("families.student.SETTINGS", _CONTINUOUS, freedom_range=(3.0, 64.0)),
+    "no-warp": Variant({"warp": "none"}, suites=_CONTINUOUS),
+    "eager-warp": _changed("families.student.SETTINGS", _CONTINUOUS, least_warp_gain=-math.inf),
+    "smooth-start": _changed("mcmc.starting.REGRESSION", _CONTINUOUS, n_trials=0),
     **{f"{noise}-noise": Variant({"noise": noise}, suites=_CONTINUOUS) for noise in ("gaussian", "student", "varying")},
 }
 

@@ -39,8 +39,8 @@ PLANTS = [
     Plant(
         "BayesianNetClassifier.fit does its work twice",
         "estimators/bayesian/classifier.py",
-        "    _classic_prior = CLASSIC_CLASSIFIER\n",
-        "    _classic_prior = CLASSIC_CLASSIFIER\n\n"
+        "    _named_priors = FOR_CLASSIFIERS\n",
+        "    _named_priors = FOR_CLASSIFIERS\n\n"
         "    def fit(self, X, y, sample_weight=None):\n"
         "        super().fit(X, y, sample_weight)\n"
         "        return super().fit(X, y, sample_weight)\n",

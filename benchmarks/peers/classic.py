@@ -49,7 +49,7 @@ def fixed_lengths(smoke: bool) -> dict[str, int]:
 def sampler_inputs(X: Matrix, y: np.ndarray, *others: Matrix) -> list[Inputs]:
     """X, then the other rows, as our sampler sees them: scaled, and either sparse or turned to their principal axes."""
     model = classic_net(n_warmup=1, n_draws=8, max_steps=2).fit(X, y)
-    return [model._features(rows) for rows in (X, *others)]
+    return [model._net.features(rows) for rows in (X, *others)]
 
 
 @contextmanager

@@ -98,7 +98,7 @@ class Trajectory(Timed):
             particle.position[:] = start
             particle.momentum[:] = 1
             particle.gradient[:] = 0
-            leapfrog(particle, *metric, 1.0, 50, *objective.arguments)
+            leapfrog(particle, *metric, 50, *objective.arguments)
 
         self.prepare(fifty_steps)
 

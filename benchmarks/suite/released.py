@@ -50,9 +50,10 @@ def give_modules_todays_names() -> None:
 
 
 def metric_arguments(steps: np.ndarray, precisions: np.ndarray) -> tuple[object, ...]:
-    """What `leapfrog` takes after the particle."""
+    """What `leapfrog` takes between the particle and the number of steps. The releases also took the loss's scale."""
     if is_first_release():
-        return steps, precisions
+        return steps, precisions, 1.0
     from esl11bench.kernels.hmc.leapfrog import diagonal_metric
 
-    return (diagonal_metric(steps, precisions),)
+    metric = diagonal_metric(steps, precisions)
+    return (metric,) if (_package() / "harness").exists() else (metric, 1.0)

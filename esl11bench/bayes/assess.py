@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -10,7 +11,7 @@ from scipy.special import logsumexp
 
 from esl11bench.bayes.mcmc.chain import Chain
 from esl11bench.bayes.posterior import Model
-from esl11bench.bayes.terms.grouping import biases_name, weights_name
+from esl11bench.bayes.terms.base import biases_name, weights_name
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,12 @@ class LeaveOneOut:
         return np.flatnonzero(self.pareto_k > self.good_k)
 
 
-def smoothed_scores(log_densities: np.ndarray, case_weights: np.ndarray) -> np.ndarray:
-    """From (draw, case) values: each case's held-out log density, its log density in the fit, and its Pareto shape."""
-    left_out = np.minimum(case_weights, 1) * log_densities
+def smoothed_scores(log_densities: np.ndarray, log_likelihoods: np.ndarray, case_weights: np.ndarray) -> np.ndarray:
+    """Each case's held-out log density, its log density in the fit, and its Pareto shape.
+
+    The first two arguments are shaped (draw, case): what is predicted, and what the posterior owes to the case.
+    """
+    left_out = np.minimum(case_weights, 1) * log_likelihoods
     log_weights = np.full(log_densities.shape, -math.log(len(log_densities)))
     shapes = np.zeros(len(case_weights))
     matters = np.ptp(left_out, axis=0) > 1e-6  # a tail cannot be fitted to equal weights
@@ -67,12 +71,19 @@ def leave_one_out(held_out: np.ndarray, in_fit: np.ndarray, shapes: np.ndarray, 
         warnings.warn(
             f"The leave-one-out figures of {len(result.unreliable)} of {len(shapes)} rows are unreliable, and probably "
             f"too good: their Pareto k is above {good_k:.2f}. Call sample_more(), or cross-validate.",
-            stacklevel=3,
+            stacklevel=4,
         )
     return result
 
 
-def to_data_tree(model: Model, chains: list[Chain], extras: dict[str, np.ndarray]) -> object:
+class ByRow(NamedTuple):
+    """Values shaped (chain, draw, row), and the positions of those rows in the training table."""
+
+    values: np.ndarray
+    rows: np.ndarray
+
+
+def to_data_tree(model: Model, chains: list[Chain], predictions: ByRow, log_densities: ByRow) -> object:
     try:
         from arviz_base import from_dict
     except ImportError as error:
@@ -91,6 +102,10 @@ def to_data_tree(model: Model, chains: list[Chain], extras: dict[str, np.ndarray
         "diverging": np.array([chain.draws.divergent for chain in chains]),
         "n_steps": np.array([chain.draws.n_steps for chain in chains]),
     }
-    dims = {"weight_scale": ["layer"], "bias_scale": ["layer"], "group_scale": ["group"], "prediction": ["row"]}
-    groups = {"posterior": posterior | extras, "sample_stats": statistics}
-    return from_dict(groups, dims=dims, coords={"group": prior.names})
+    posterior |= model.family.named_parameters(np.array([chain.draws.family_parameters for chain in chains]))
+    posterior["prediction"] = predictions.values
+    dims = {"weight_scale": ["layer"], "bias_scale": ["layer"], "group_scale": ["group"]}
+    dims |= {"prediction": ["row"], "y": ["observation"]}
+    groups = {"posterior": posterior, "sample_stats": statistics, "log_likelihood": {"y": log_densities.values}}
+    coordinates = {"group": np.array(prior.names), "row": predictions.rows, "observation": log_densities.rows}
+    return from_dict(groups, dims=dims, coords=coordinates)

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from esl11bench.aliases import Matrix
+from esl11bench.aliases import Matrix, Selection
+from esl11bench.pickling import stored
+from esl11bench.training.scaling import Inputs
 
 _COMMON_REPLICATES = 0.1  # of the rows whose inputs repeat
 _CHUNK = 1 << 20
@@ -16,6 +18,27 @@ class Cases(NamedTuple):
     rows: np.ndarray  # one that stands for each case
     weights: np.ndarray
     of_rows: np.ndarray  # each row's case
+
+    @property
+    def n_rows(self) -> np.ndarray:
+        """How many rows each case stands for."""
+        return np.bincount(self.of_rows)
+
+
+@stored("training set")
+class TrainingSet(NamedTuple):
+    """The cases as the net sees them."""
+
+    inputs: Inputs
+    y: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def n_cases(self) -> int:
+        return len(self.y)
+
+    def take(self, cases: Selection) -> "TrainingSet":
+        return TrainingSet(self.inputs.take(cases), self.y[cases], self.weights[cases])
 
 
 def _hashes(values: np.ndarray) -> np.ndarray:
@@ -35,11 +58,6 @@ def _row_hashes(X: Matrix) -> np.ndarray:
     return running[rows.indptr[1:]] - running[rows.indptr[:-1]]
 
 
-def separate_cases(row_weights: np.ndarray) -> Cases:
-    rows = np.arange(len(row_weights))
-    return Cases(rows, row_weights, rows)
-
-
 def merged_cases(X: Matrix, targets: np.ndarray, row_weights: np.ndarray) -> Cases:
     """Equal rows become one case with the sum of their weights, in an order that does not depend on the rows'."""
     keys = np.column_stack([_row_hashes(X), _hashes(targets)])
@@ -56,7 +74,7 @@ def cases_without_copies(X: Matrix, targets: np.ndarray, row_weights: np.ndarray
     """
     cases = merged_cases(X, targets, row_weights)
     _, inputs, n_targets = np.unique(_row_hashes(X)[cases.rows], return_inverse=True, return_counts=True)
-    n_rows = np.bincount(cases.of_rows)
+    n_rows = cases.n_rows
     is_replicate = n_targets[inputs] > 1
     if n_rows[is_replicate].sum() > _COMMON_REPLICATES * n_rows[is_replicate | (n_rows > 1)].sum():
         return cases

@@ -1,180 +1,246 @@
-"""What the sampled net takes as inputs, and the shape of that net."""
+"""Choosing the model for a table: the net's shape, its inputs and the terms of its prior."""
 
-from dataclasses import dataclass, field, replace
+import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from esl11bench.aliases import Matrix, Selection
-from esl11bench.bayes.families.likelihood import Likelihood
+from esl11bench.bayes.cases import TrainingSet
+from esl11bench.bayes.families.base import Family, NumericFamily
+from esl11bench.bayes.families.categorical import Categorical
+from esl11bench.bayes.features import Features
 from esl11bench.bayes.posterior import Model
-from esl11bench.bayes.priors import NetPrior, has_relevances, with_relevances, without_relevances
-from esl11bench.bayes.terms import rowspace
-from esl11bench.bayes.terms.curves import Curve, find_curves
-from esl11bench.bayes.terms.grouping import Columns, group_parameters
-from esl11bench.bayes.terms.ridge import RidgeLogits, fit_ridge
+from esl11bench.bayes.priors import Defaults, NetPrior, has_relevances, with_relevances, without_relevances
+from esl11bench.bayes.tails import find_tails, linear_tails
+from esl11bench.bayes.terms import basis_terms, rowspace, table_terms
+from esl11bench.bayes.terms.base import InputBlock, Labels, Term, Wiring
+from esl11bench.bayes.terms.hierarchy import Prior
+from esl11bench.bayes.terms.ridge import RidgeTerm, fit_ridge
 from esl11bench.bayes.terms.rowspace import RowSpace
-from esl11bench.bayes.terms.thresholds import Steps, find_steps
 from esl11bench.columns.codes import Expansion
 from esl11bench.network import Dense, Network
 from esl11bench.network.layout import lay_out
-from esl11bench.pickling import stored
-from esl11bench.training.scaling import Inputs, Scaler
-
-MOST_WHITENED_INPUTS = 1000
-_FEW_INPUTS = 100
-_MOST_DENSE_VALUES = 1 << 27
-_SEARCHED_ROWS = 200, 20_000
-_MOST_SEARCHED_VALUES = 1 << 22
-_SEARCHED_VALUES_PER_SECOND = 50_000  # of a time limit; the search then takes about a tenth of it
-_MANY_CASES = 10_000
-_CASES_PER_CLASS = 100
-_MOST_CLASSES = 40  # for which the net is widened
+from esl11bench.training.scaling import Inputs, fit_scaler
 
 
-@stored("features")
-@dataclass(frozen=True)
-class Features:
-    """Maps a table's codes to the inputs of the sampled net. With a row space it has no steps or curves."""
+class Sizes(NamedTuple):
+    """The sizes of table at which the model changes."""
 
-    expansion: Expansion
-    scaler: Scaler
-    steps: Steps | None = None
-    row_space: RowSpace | None = None
-    ridge: RidgeLogits | None = None  # of the row space's coordinates
-    curves: list[Curve] = field(default_factory=list)
-
-    @property
-    def shaped_columns(self) -> np.ndarray:
-        """For each step and then each bend, the scaled column from which it is made."""
-        of_steps = self.steps.columns.tolist() if self.steps else []
-        of_bends = [curve.column for curve in self.curves for _ in range(curve.n_bends)]
-        return np.array(of_steps + of_bends, int)
-
-    def scaled(self, codes: Matrix) -> Inputs:
-        return self.scaler(self.expansion(codes))
-
-    def from_scaled(self, scaled: Inputs) -> Inputs:
-        if self.row_space:
-            reduced = self.row_space(scaled)
-            return Inputs(np.hstack([reduced.X, self.ridge(reduced.X)])) if self.ridge else reduced
-        shapes = [shape for shape in (self.steps, *self.curves) if shape]
-        if shapes:
-            dense = scaled.dense().astype(np.float32, copy=False)
-            return Inputs(np.hstack([dense, *(shape(dense) for shape in shapes)]))
-        return scaled
-
-    def __call__(self, codes: Matrix) -> Inputs:
-        return self.from_scaled(self.scaled(codes))
+    many_cases: int = 10_000  # from which the net is wider
+    cases_per_class: int = 100  # that a class needs, on average, for the net to be widened for it
+    most_classes: int = 40  # for which the net is widened
+    few_inputs: int = 100  # up to which two cases for each input are not needed to tell their relevance
+    most_whitened: int = 1000  # inputs. Whitening costs their cube in every iteration
+    most_dense_values: int = 1 << 27  # half a gigabyte of inputs
+    most_searched_values: int = 1 << 20  # in which terms look for their columns: about a second's work,
+    searched_rows: tuple[int, int] = 500, 20_000  # but within these numbers of rows
+    most_regressed: int = 200  # inputs, for the least squares from which a regressor's warp and tails are first judged
+    n_warp_rounds: int = 2  # of that. The start of each chain refines the warp further
 
 
-class Labels(NamedTuple):
-    values: np.ndarray  # class codes, or a standardised target
-    weights: np.ndarray
-    n_classes: int  # zero for a continuous target
+SIZES = Sizes()
 
 
-def default_hidden_sizes(n_cases: int, n_outputs: int) -> tuple[int, int]:
+def default_hidden_sizes(n_cases: int, n_outputs: int, *, widens: bool) -> tuple[int, int]:
     """Wider for many cases, and for as many classes as the cases can support. Multiples of four suit the kernels."""
-    first, second = (32, 16) if n_cases >= _MANY_CASES else (20, 8)
-    n_classes = min(n_outputs, n_cases // _CASES_PER_CLASS, _MOST_CLASSES)
+    if not widens:
+        return 20, 8
+    first, second = (32, 16) if n_cases >= SIZES.many_cases else (20, 8)
+    n_classes = min(n_outputs, n_cases // SIZES.cases_per_class, SIZES.most_classes)
     return max(first, 4 * round(2.5 * n_classes / 4)), max(second, 4 * round(1.25 * n_classes / 4))
+
+
+class Specification(NamedTuple):
+    """What the user asked for."""
+
+    network: Network  # which takes the expanded columns
+    defaults: Defaults
+    family_for: Callable[[Inputs], Family]  # of the scaled inputs
+    scaling: str
+    takes_roots: bool  # of skewed inputs
+    ard: bool
+    deadline: float  # after which no more terms look for columns
 
 
 class Design(NamedTuple):
     features: Features
-    inputs: Inputs  # of the training cases
-    columns: Columns
+    model: Model
+    training: TrainingSet
+    first_parameters: np.ndarray  # the family's own
+
+
+class _Inputs(NamedTuple):
+    """The first layer's inputs, and the terms that take them."""
+
+    features: Features
+    values: Inputs
     prior: NetPrior
+    of_table: InputBlock
+    further_terms: tuple[tuple[Term, InputBlock], ...] = ()
     is_whitened: bool = False
+
+
+def design_model(
+    specification: Specification, expansion: Expansion, expanded: Matrix, y: np.ndarray, weights: np.ndarray
+) -> Design:
+    features, scaled = _scaled(specification, expansion, expanded)
+    family = specification.family_for(scaled)
+    parameters = family.first_parameters()
+    if isinstance(family, NumericFamily):
+        if spared := _sparing_linear_tails(specification, features, expanded, family, TrainingSet(scaled, y, weights)):
+            features, scaled = spared
+        parameters, scores = _first_scores(family, TrainingSet(scaled, y, weights))
+        labels = Labels(scores, weights, 0)
+    else:
+        assert isinstance(family, Categorical)
+        labels = Labels(y, weights, family.n_classes)
+    inputs = _choose_inputs(specification, features, scaled, labels)
+    terms = [(term, inputs.of_table) for term in table_terms(inputs.prior)] + list(inputs.further_terms)
+
+    layers = list(specification.network.layers)
+    if family.has_noise_output:
+        layers[-1] = Dense(family.n_outputs)
+    input_shape = inputs.values.X.shape[1] if isinstance(layers[0], Dense) else specification.network.input_shape
+    n_direct = family.n_outputs if inputs.prior.direct and len(layers) > 1 else 0
+    model = assemble(Network(input_shape, layers), n_direct, terms, family)
+    model = replace(model, is_whitened=inputs.is_whitened)
+    return Design(inputs.features, model, TrainingSet(inputs.values, y, weights), parameters)
+
+
+def assemble(network: Network, n_direct: int, terms: list[tuple[Term, InputBlock]], family: Family) -> Model:
+    """The model of a net whose prior is those terms, each with its inputs."""
+    layout = lay_out(network, n_direct)
+    wiring = Wiring.of(layout, has_noise_output=family.has_noise_output)
+    return Model(layout, Prior([group for term, inputs in terms for group in term.groups(wiring, inputs)]), family)
+
+
+def _scaled(
+    specification: Specification, expansion: Expansion, expanded: Matrix, spared: np.ndarray | None = None
+) -> tuple[Features, Inputs]:
+    """Scale the columns, after compressing any long tails but those of the `spared` columns."""
+    network = specification.network
+    compression = None
+    is_image = network.input_shape[1:] != (1, 1)
+    if specification.defaults.compresses_tails and specification.scaling == "auto" and not is_image:
+        compression = find_tails(expanded)
+        if spared is not None:
+            compression = compression.sparing(spared)
+        expanded = compression(expanded)
+    scaler = fit_scaler(expanded, network, specification.scaling, reshape=specification.takes_roots)
+    is_used = compression and len(compression.columns)
+    return Features(expansion, scaler, compression if is_used else None), scaler(expanded)
+
+
+def _sparing_linear_tails(
+    specification: Specification, features: Features, expanded: Matrix, family: NumericFamily, training: TrainingSet
+) -> tuple[Features, Inputs] | None:
+    """Scale the columns again, if the target is linear in some long tail: that line should go on."""
+    if not features.compression or not _can_regress(training.inputs):
+        return None
+    columns = features.compression.columns
+    _, whole = _scaled(specification, features.expansion, expanded, columns)
+    _, scores = _first_scores(family, training._replace(inputs=whole))
+    spared = linear_tails(training.inputs.dense(), whole.dense(), columns, scores)
+    return _scaled(specification, features.expansion, expanded, spared) if len(spared) else None
+
+
+def _can_regress(inputs: Inputs) -> bool:
+    n_cases, n_inputs = inputs.X.shape
+    return n_inputs <= min(SIZES.most_regressed, n_cases // 2)
+
+
+def _first_scores(family: NumericFamily, training: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+    """A first guess at the family's parameters, from leave-one-out least squares, and the scores that it gives."""
+    inputs, y, weights = training
+    columns = inputs.dense() if _can_regress(inputs) else np.empty((len(y), 0))
+    columns = columns - columns.mean(0, dtype=float)
+    variances, axes = linalg.eigh(columns.T @ columns)
+    is_kept = variances > 1e-9 * variances.max(initial=0)
+    orthonormal = columns @ (axes[:, is_kept] / np.sqrt(variances[is_kept]))
+    leverages = np.square(orthonormal).sum(1).clip(0, 0.9)
+    rng = np.random.default_rng(0)
+    parameters = family.first_parameters()
+    scores = family.scores(y, parameters)
+    for _ in range(SIZES.n_warp_rounds):
+        centred = scores - scores.mean()
+        held_out = (orthonormal @ (centred @ orthonormal) - leverages * centred) / (1 - leverages)
+        slope = np.clip(held_out @ centred / (held_out @ held_out or 1), 0, 1)
+        parameters, scores = family.refined(y, weights, parameters, scores.mean() + slope * held_out, rng)
+    return parameters, scores
 
 
 def _is_wide(n_cases: int, n_inputs: int) -> bool:
     """Whether there are too few cases to tell the relevance of each input."""
-    return n_inputs > 2 * n_cases or n_inputs > max(n_cases / 2, _FEW_INPUTS)
+    return n_inputs > 2 * n_cases or n_inputs > max(n_cases / 2, SIZES.few_inputs)
 
 
-def _in_row_space(plain: Design, labels: Labels, n_outputs: int) -> Design:
-    n_cases, n_inputs = plain.inputs.X.shape
+def _is_isotropic(prior: NetPrior) -> bool:
+    """Whether it treats every direction among the inputs alike."""
+    return not (has_relevances(prior) or basis_terms(prior))
+
+
+def _choose_inputs(specification: Specification, features: Features, scaled: Inputs, labels: Labels) -> _Inputs:
+    network, prior, ard = specification.network, specification.defaults.prior, specification.ard
+    n_cases, n_inputs = scaled.X.shape
+    if not isinstance(network.layers[0], Dense):
+        patch = InputBlock(slice(None), np.empty(0, int), lay_out(network).spans[0].fan_in)
+        return _Inputs(features, scaled, replace(without_relevances(prior), direct=None), patch)
+
+    of_table = InputBlock(slice(n_inputs), features.expansion.relevance_labels, n_inputs)
+    plain = _Inputs(features, scaled, with_relevances(prior) if ard else prior, of_table)
+    is_wide = _is_wide(n_cases, n_inputs)
+    if not ard and (is_wide or _is_isotropic(prior) or n_inputs > SIZES.most_whitened):
+        # The ridge needs the row space, even of rows so sparse that it costs more than they do.
+        wants_ridge = is_wide and prior.ridge and labels.n_classes > 0
+        if rowspace.is_worthwhile(scaled) or (wants_ridge and n_cases <= SIZES.most_whitened):
+            return _in_row_space(plain, labels, network.n_outputs)
+    if _is_isotropic(prior) or n_inputs > SIZES.most_whitened or n_cases * n_inputs > SIZES.most_dense_values:
+        return plain
+    return _with_bases(plain._replace(is_whitened=True), labels, specification.deadline)
+
+
+def _in_row_space(plain: _Inputs, labels: Labels, n_outputs: int) -> _Inputs:
+    n_cases, n_inputs = plain.values.X.shape
     prior = without_relevances(plain.prior)
-    space = RowSpace(plain.inputs)
+    space = RowSpace(plain.values)
     features = replace(plain.features, row_space=space)
-    reduced = space(plain.inputs).X
-    columns = Columns(np.arange(space.n_columns), n_inputs)
+    reduced = space(plain.values).X
+    of_table = InputBlock(slice(space.n_columns), np.arange(space.n_columns), n_inputs)
     has_output_per_class = n_outputs == labels.n_classes or (n_outputs, labels.n_classes) == (1, 2)
-    if prior.ridge and prior.direct and has_output_per_class and _is_wide(n_cases, n_inputs) and space.rank > 1:
-        ridge, held_out = fit_ridge(reduced[:, : space.rank].astype(float), *labels, n_outputs)
-        features = replace(features, ridge=ridge)
-        reduced = np.hstack([reduced, held_out])
-        columns = columns._replace(sources=np.arange(reduced.shape[1]), offsets=slice(space.n_columns, None))
-    return Design(features, Inputs(reduced), columns, prior)
+    if not (prior.ridge and prior.direct and has_output_per_class and _is_wide(n_cases, n_inputs) and space.rank > 1):
+        return _Inputs(features, Inputs(reduced), prior, of_table)
+    ridge, held_out = fit_ridge(reduced[:, : space.rank].astype(float), *labels, n_outputs)
+    term = RidgeTerm(), InputBlock(slice(space.n_columns, None), np.arange(n_outputs), n_outputs)
+    return _Inputs(replace(features, ridge=ridge), Inputs(np.hstack([reduced, held_out])), prior, of_table, (term,))
 
 
-def _searched_rows(n_cases: int, n_inputs: int, time_limit: float) -> Selection:
-    """Those in which steps and curves are looked for."""
-    most_values = min(_MOST_SEARCHED_VALUES, time_limit * _SEARCHED_VALUES_PER_SECOND)
-    n_rows = int(np.clip(most_values / n_inputs, *_SEARCHED_ROWS))
+def _searched_rows(n_cases: int, n_inputs: int) -> Selection:
+    n_rows = int(np.clip(SIZES.most_searched_values / n_inputs, *SIZES.searched_rows))
     return slice(None) if n_rows >= n_cases else np.random.default_rng(0).permutation(n_cases)[:n_rows]
 
 
-def _with_steps_and_curves(plain: Design, labels: Labels, time_limit: float) -> Design:
-    n_cases, n_inputs = plain.inputs.X.shape
-    rows = _searched_rows(n_cases, n_inputs, time_limit)
-    X = plain.inputs.take(rows).dense().astype(np.float32, copy=False)
+def _with_bases(plain: _Inputs, labels: Labels, deadline: float) -> _Inputs:
+    """Let each term that has columns of its own choose them, in some of the training rows."""
+    rows = _searched_rows(*plain.values.X.shape)
+    X = plain.values.take(rows).dense().astype(np.float32, copy=False)
     labels = labels._replace(values=labels.values[rows], weights=labels.weights[rows])
-    steps = find_steps(X, *labels) if plain.prior.steps else None
-    stepped = steps(X) if steps else X[:, :0]
-    curves = find_curves(X, stepped, *labels) if plain.prior.curves else []
-    features = replace(plain.features, steps=steps, curves=curves)
-    sources = plain.columns.sources
-    first_bend = len(sources) + stepped.shape[1]
-    columns = plain.columns._replace(
-        sources=np.append(sources, sources[features.shaped_columns]),
-        steps=slice(len(sources), first_bend),
-        bends=slice(first_bend, None),
-    )
-    return plain._replace(features=features, inputs=features.from_scaled(plain.inputs), columns=columns)
-
-
-def design_inputs(
-    features: Features,
-    scaled: Inputs,
-    labels: Labels,
-    network: Network,
-    prior: NetPrior,
-    *,
-    is_classic: bool,
-    ard: bool,
-    time_limit: float,
-) -> Design:
-    """Choose the sampled net's inputs, and what the prior can say of them. `network` takes the scaled columns."""
-    n_cases, n_inputs = scaled.X.shape
-    if not isinstance(network.layers[0], Dense):
-        n_in_patch = lay_out(network).spans[0].fan_in
-        columns = Columns(np.arange(n_in_patch), n_in_patch)
-        return Design(features, scaled, columns, replace(without_relevances(prior), direct=None))
-
-    prior = with_relevances(prior) if ard else prior
-    plain = Design(features, scaled, Columns(features.expansion.relevance_labels, n_inputs), prior)
-    is_isotropic = not (has_relevances(prior) or prior.steps or prior.curves)
-    is_wide = _is_wide(n_cases, n_inputs)
-    if not ard and (is_wide or is_isotropic or n_inputs > MOST_WHITENED_INPUTS):
-        # The ridge needs the row space, even of rows so sparse that it costs more than they do.
-        wants_ridge = is_wide and prior.ridge and labels.n_classes > 0
-        if rowspace.is_worthwhile(scaled) or (wants_ridge and n_cases <= MOST_WHITENED_INPUTS):
-            return _in_row_space(plain, labels, network.n_outputs)
-    if is_classic or n_inputs > MOST_WHITENED_INPUTS or n_cases * n_inputs > _MOST_DENSE_VALUES:
-        return plain
-    return _with_steps_and_curves(plain._replace(is_whitened=True), labels, time_limit)
-
-
-def design_model(design: Design, network: Network, likelihood: Likelihood) -> Model:
-    """Fit the network's layers to the inputs and to the likelihood's outputs."""
-    layers = list(network.layers)
-    if likelihood.has_noise_output:
-        layers[-1] = Dense(likelihood.n_outputs)
-    input_shape = design.inputs.X.shape[1] if isinstance(layers[0], Dense) else network.input_shape
-    n_direct = likelihood.n_outputs if design.prior.direct and len(layers) > 1 else 0
-    layout = lay_out(Network(input_shape, layers), n_direct)
-    prior = group_parameters(design.prior, layout, design.columns, varying_noise=likelihood.has_noise_output)
-    return Model(layout, prior, likelihood, design.is_whitened)
+    earlier = X[:, :0]
+    bases, terms = [], []
+    for term in basis_terms(plain.prior):
+        if time.perf_counter() > deadline:
+            break
+        basis = term.find_basis(X, earlier, labels, deadline)
+        if n_columns := len(basis.sources):
+            first = X.shape[1] + earlier.shape[1]
+            relevance_labels = basis.relevance_labels
+            bases.append(basis)
+            terms.append(
+                (term, InputBlock(slice(first, first + n_columns), relevance_labels, relevance_labels.max() + 1))
+            )
+            earlier = np.hstack([earlier, basis(X)])
+    features = replace(plain.features, bases=bases)
+    return plain._replace(features=features, values=features.from_scaled(plain.values), further_terms=tuple(terms))

@@ -1,20 +1,15 @@
-"""What a fitted net makes of its inputs: their relevance, their effects, and which rows are new to it."""
+"""What a fitted net makes of its inputs: their relevance and their effects."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
-from scipy.spatial.distance import cdist, pdist, squareform
-from sklearn.utils import gen_batches
 
-from esl11bench.bayes.design import Features
-from esl11bench.bayes.mcmc.chain import Chain
+from esl11bench.bayes.features import Features
+from esl11bench.bayes.mcmc.chain import Chain, predictive_of
 from esl11bench.bayes.posterior import Model
-from esl11bench.pickling import stored
 from esl11bench.training.scaling import Inputs
 
 if TYPE_CHECKING:
@@ -23,9 +18,6 @@ if TYPE_CHECKING:
 _SHUFFLED_DRAWS = 50  # of each chain
 _SHUFFLING_WORK = 10**10  # multiply-adds, about a second
 _FEWEST_SHUFFLED_ROWS = 32
-_MOST_LANDMARKS = 1000
-_MOST_LANDMARK_VALUES = 1 << 22
-_FAMILIAR_SHARE = 0.99
 
 
 def shuffling_effects(
@@ -33,19 +25,18 @@ def shuffling_effects(
     features: Features,
     chains: list[Chain],
     rows: np.ndarray,
-    expected: Callable[[np.ndarray], np.ndarray],
 ) -> dict[int, float]:
     """By the table's column, the root mean square change in the mean prediction when it is shuffled among `rows`."""
-    sources = features.expansion.sources
-    sources = np.append(sources, sources[features.shaped_columns])
+    sources = features.sources
     columns = np.unique(sources).tolist()
     rng = np.random.default_rng(0)
-    draws = [chain.draws.parameters[:: math.ceil(chain.n_draws / _SHUFFLED_DRAWS)] for chain in chains]
-    n_affordable = _SHUFFLING_WORK // (len(columns) * sum(map(len, draws)) * model.layout.size)
+    draws = slice(None, None, math.ceil(chains[0].n_draws / _SHUFFLED_DRAWS))
+    n_draws = len(chains) * len(range(chains[0].n_draws)[draws])
+    n_affordable = _SHUFFLING_WORK // (len(columns) * n_draws * model.layout.size)
     rows = rng.permutation(rows)[: max(n_affordable, _FEWEST_SHUFFLED_ROWS)]
 
     def mean_predictions(inputs: np.ndarray) -> np.ndarray:
-        return expected(model.outputs(draws, Inputs(inputs))).mean(0)
+        return predictive_of(model, chains, Inputs(inputs), draws).means().mean(0)
 
     intact = mean_predictions(rows)
     others = np.roll(rows, 1, axis=0)
@@ -61,9 +52,9 @@ def weight_sizes(model: Model, features: Features, chains: list[Chain]) -> dict[
     first = model.layout.spans[0]
     space = features.row_space
     matrices = [draw[first.weights].reshape(first.weight_shape) for chain in chains for draw in chain.draws.parameters]
-    if space and (features.ridge or (space.anchors and model.layout.n_direct)):
+    if space and (features.ridge or (space.is_wide and model.layout.n_direct)):
         # On a wide table each weight is mostly its prior, and only the linear part's mean tells the inputs apart.
-        n_outputs = 1 if model.likelihood.has_noise_output else model.likelihood.n_outputs
+        n_outputs = 1 if model.family.has_noise_output else model.family.n_outputs
         linear = np.zeros((space.n_columns, n_outputs))
         linear[: space.rank] = sum(matrix[: space.rank, :n_outputs] for matrix in matrices) / len(matrices)
         if features.ridge:
@@ -77,32 +68,6 @@ def weight_sizes(model: Model, features: Features, chains: list[Chain]) -> dict[
     # A constant column's weights follow the prior, but it has no effect.
     squares = np.where(features.scaler.gain > 0, squares, 0) / len(matrices) / matrices[0].shape[1]
     return dict(enumerate(np.sqrt(np.bincount(features.expansion.sources, squares)).tolist()))
-
-
-@stored("neighbourhood")
-@dataclass(frozen=True)
-class Neighbourhood:
-    """Some training rows, and a distance within which nearly all of them have another."""
-
-    landmarks: np.ndarray
-    radius: float
-
-    @classmethod
-    def of(cls, training: Inputs) -> "Neighbourhood":
-        n_cases, n_inputs = training.X.shape
-        n_landmarks = min(_MOST_LANDMARKS, max(_MOST_LANDMARK_VALUES // n_inputs, 2))
-        rows = np.random.default_rng(0).permutation(n_cases)[:n_landmarks]
-        landmarks = np.unique(training.take(rows).dense().astype(np.float32), axis=0)
-        if len(landmarks) < 2:
-            return cls(landmarks, 1.0)
-        distances = squareform(pdist(landmarks))
-        np.fill_diagonal(distances, np.inf)
-        return cls(landmarks, float(np.quantile(distances.min(1), _FAMILIAR_SHARE)))
-
-    def novelty(self, inputs: Inputs) -> np.ndarray:
-        batches = gen_batches(inputs.X.shape[0], len(self.landmarks))
-        distances = [cdist(inputs.take(rows).dense(), self.landmarks).min(1) for rows in batches]
-        return np.concatenate(distances) / self.radius
 
 
 def effect_figure(effect: pd.DataFrame, column: str, what: str, *, is_category: bool) -> "Figure":

@@ -5,17 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from esl11bench.bayes.families.likelihood import Likelihood
+from esl11bench.bayes.cases import TrainingSet
+from esl11bench.bayes.families.base import Family
 from esl11bench.bayes.mcmc.state import State
 from esl11bench.bayes.terms.hierarchy import Prior
 from esl11bench.kernels.hmc.draws import fill_outputs
-from esl11bench.kernels.hmc.likelihood import Observations, adopt_noise
-from esl11bench.kernels.hmc.noise import Errors
-from esl11bench.kernels.net.batch import batch_workspace, make_batch
-from esl11bench.kernels.net.frame import aligned_zeros
+from esl11bench.kernels.net.batch import Batch, batch_workspace, blocked, make_batch, run_batch
 from esl11bench.network.layout import Layout
 from esl11bench.pickling import stored
-from esl11bench.training.objective import Objective, Problem
+from esl11bench.training.objective import NOTHING
 from esl11bench.training.scaling import Inputs
 
 _WEIGHTS_PER_CALL = 2e8  # a fraction of a second, so that Ctrl-C is heard
@@ -26,7 +24,7 @@ _WEIGHTS_PER_CALL = 2e8  # a fraction of a second, so that Ctrl-C is heard
 class Model:
     layout: Layout
     prior: Prior
-    likelihood: Likelihood
+    family: Family
     is_whitened: bool = False  # whether the sampler allows for correlations between the inputs
 
     def outputs(self, draw_sets: Iterable[np.ndarray], inputs: Inputs) -> np.ndarray:
@@ -41,39 +39,52 @@ class Model:
             for first in range(0, len(draws), step):
                 # A memory-mapped model's draws are read-only, and would compile afresh.
                 some = np.require(draws[first : first + step], np.float32, ["C", "W"])
-                pieces.append(np.empty((len(some), n_cases * self.likelihood.n_outputs), np.float32))
+                pieces.append(np.empty((len(some), n_cases * self.family.n_outputs), np.float32))
                 fill_outputs(pieces[-1], some, tables, batch, work)
-        return np.concatenate(pieces).reshape(-1, n_cases, self.likelihood.n_outputs)
+        return np.concatenate(pieces).reshape(-1, n_cases, self.family.n_outputs)
+
+
+def training_batch(model: Model, training: TrainingSet) -> Batch:
+    """The training cases, laid out once for all the chains."""
+    family = model.family
+    loss = family.likelihood(training.y, training.weights).loss(family.first_parameters())
+    targets = np.column_stack([loss.targets, training.weights])
+    return make_batch(model.layout.tables, *training.inputs, targets, family.loss_kind)
 
 
 class Posterior:
     """Evaluates a model on the training cases, and counts the gradients. Each thread needs its own."""
 
-    def __init__(self, model: Model, problem: Problem) -> None:
-        self.prior = model.prior
-        self.likelihood = model.likelihood
-        self.problem = problem
-        self.objective = Objective(problem)
-        self.targets = problem.targets[:, :-1]
-        self.case_weights = np.array(problem.targets[:, -1], np.float32)
-        self.total_weight = float(self.case_weights.sum(dtype=float))
+    def __init__(self, model: Model, training: TrainingSet, batch: Batch) -> None:
+        self.model = model
+        self.training = training
         self.n_gradients = 0
-        n_cases = problem.n_cases
-        self.observed = Observations(
-            loss_kind=problem.loss_kind,
-            prior=self.likelihood.noise_prior,
-            is_varying=bool(self.likelihood.has_noise_output),
-            targets=np.array(self.targets[:, 0], np.float32),
-            outputs=np.empty(self.targets.shape, np.float32),
-            errors=Errors(aligned_zeros(n_cases), aligned_zeros(n_cases), self.case_weights, self.total_weight),
-        )
+        self.likelihood = model.family.likelihood(training.y, training.weights)
+        self._outputs = np.empty((training.n_cases, model.family.n_outputs), np.float32)
+        self.arguments = model.layout.tables, batch, batch_workspace(model.layout.tables, batch)
+
+    def adopt(self, parameters: np.ndarray) -> None:
+        """Make the kernels' loss that of these parameters of the family."""
+        self.loss = self.likelihood.loss(parameters)
+        tables, batch, workspace = self.arguments
+        workspace.loss_constants[: len(self.loss.constants)] = self.loss.constants
+        if len(parameters):
+            targets = blocked(self.loss.targets, self.training.weights, batch.block)
+            self.arguments = tables, batch._replace(targets=targets), workspace
 
     def evaluate(self, state: State) -> None:
         """Bring the state's loss and gradient up to date."""
-        _, _, workspace = self.objective.arguments
-        adopt_noise(workspace.noise, state.noise.precision, state.noise.freedom, self.observed.prior)
-        state.loss = self.objective(state.particle.position, state.particle.gradient)
+        self.adopt(state.family_parameters)
+        state.loss = run_batch(state.particle.gradient, NOTHING, state.particle.position, *self.arguments)
         self.n_gradients += 1
 
     def outputs(self, state: State) -> np.ndarray:
-        return self.objective.outputs(state.particle.position)
+        """The last layer's sums, shaped (case, output), in a buffer that the next call overwrites."""
+        run_batch(NOTHING, self._outputs.reshape(-1), state.particle.position, *self.arguments)
+        return self._outputs
+
+    def draw_family_parameters(self, state: State, rng: np.random.Generator) -> None:
+        """Update the family's own parameters, if it has any, given the weights."""
+        if len(state.family_parameters):
+            state.family_parameters = self.likelihood.draw_parameters(state.family_parameters, self.outputs(state), rng)
+            self.evaluate(state)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, fields, replace
 from numbers import Real
+from typing import NamedTuple
 
 from esl11bench.errors import InputError
 from esl11bench.pickling import stored
@@ -64,19 +65,23 @@ class NetPrior:
     direct : GroupPrior or None
         Links from the inputs straight to the outputs. None leaves them out.
     steps : GroupPrior or None
-        The weights out of steps in single inputs, with which the net can make a threshold. None leaves them out.
+        The weights out of thresholds in single inputs. None leaves them out.
     curves : GroupPrior or None
-        The weights out of the bends of single inputs, with which the net can curve each. None leaves them out.
+        The weights out of the basis functions with which the net can curve single inputs. None leaves them out,
+        and with them a regressor's doubt about trends beyond the training range.
     ridge : bool
         Whether a classifier's direct links, on a wide table, are centred on a ridge classifier instead of zero.
     calibrated : bool
-        Whether a classifier's draws are corrected for classes that can be separated, by blending and doubt.
-        False gives the plain posterior.
+        Whether a classifier's draws are corrected for classes that can be separated, by averaging their logits
+        and by a floor under the probabilities. False gives the plain posterior.
     noise : GroupPrior
         The size of a regressor's noise, on the standardised target.
     noise_variation, noise_direct : GroupPrior
         The weights into the log of the noise's size, where that varies: from the last hidden layer, and straight
         from the inputs.
+    warp : GroupPrior or None
+        The coefficients of the monotone map from a regressor's target to the net's score. Each is Student's, with
+        `shape` degrees of freedom, and zero leaves the map straight. None always leaves it straight.
 
     Examples
     --------
@@ -96,18 +101,19 @@ class NetPrior:
     noise: GroupPrior = GroupPrior(0.05, 0.2)
     noise_variation: GroupPrior = GroupPrior(0.1, 1, largest_scale=0.3)
     noise_direct: GroupPrior = GroupPrior(0.1, 1, 1)
+    warp: GroupPrior | None = GroupPrior(0.05, 1)
 
     def __post_init__(self) -> None:
         for field in fields(self):
             part = getattr(self, field.name)
-            if field.type is bool or (part is None and field.name in ("direct", "steps", "curves")):
+            if field.type is bool or (part is None and field.name in ("direct", "steps", "curves", "warp")):
                 continue
             if not isinstance(part, GroupPrior):
                 raise InputError(f"A NetPrior's {field.name} must be a GroupPrior, not {part!r}")
-            if part.input_shape and field.name in ("hidden", "outputs", "biases", "noise", "noise_variation"):
+            if part.input_shape and field.name not in ("inputs", "direct", "steps", "curves", "noise_direct"):
                 raise InputError(f"input_shape is for weights out of the inputs, so not for a NetPrior's {field.name}")
-        if self.noise.largest_scale:
-            raise InputError("largest_scale is for weights, so not for a NetPrior's noise")
+            if part.largest_scale and field.name in ("noise", "warp"):
+                raise InputError(f"largest_scale is for weights, so not for a NetPrior's {field.name}")
 
 
 def has_relevances(prior: NetPrior) -> bool:
@@ -137,6 +143,22 @@ CLASSIC_CLASSIFIER = NetPrior(
     ridge=False,
     calibrated=False,
     noise=GroupPrior(0.05, 1),
+    warp=None,
 )
 # A standardised target spans less than a logit.
 CLASSIC_REGRESSOR = replace(CLASSIC_CLASSIFIER, hidden=GroupPrior(1.0, 100), outputs=GroupPrior(3.0, 100))
+
+
+class Defaults(NamedTuple):
+    """A prior, and the choices that go with it unless the user makes them."""
+
+    prior: NetPrior
+    noise: str = "auto"
+    widens: bool = True  # whether the hidden layers grow with the cases and the classes
+    compresses_tails: bool = True  # of the inputs
+    n_start_epochs: int = 120  # of descent, before sampling. A prior with many terms needs more of them
+
+
+_PLAIN = Defaults(CLASSIC_CLASSIFIER, noise="gaussian", widens=False, compresses_tails=False, n_start_epochs=30)
+FOR_CLASSIFIERS = {"auto": Defaults(NetPrior()), "classic": _PLAIN}
+FOR_REGRESSORS = {"auto": Defaults(NetPrior()), "classic": _PLAIN._replace(prior=CLASSIC_REGRESSOR)}

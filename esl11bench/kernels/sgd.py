@@ -48,7 +48,7 @@ def _plain(array: np.ndarray) -> np.ndarray:
 
 
 def make_rows(X: Matrix, offsets: np.ndarray | None, targets: np.ndarray, loss_kind: int) -> Rows:
-    check_loss(loss_kind, targets.shape[1] - 1)
+    check_loss(loss_kind)
     if offsets is None:
         return Rows(loss_kind, _plain(X), _plain(targets), NOT_SPARSE, np.empty(0, np.float32))
     return Rows(loss_kind, np.empty((0, 0), np.float32), _plain(targets), compress(X), _plain(offsets))
@@ -157,7 +157,8 @@ def minibatch_steps(
                 transpose(count, n_in, x, stride, address(rows.inputs), cases, n_in)
             transpose(count, n_targets, targets, stride, address(rows.targets), cases, n_targets)
             block_forward(frame, w, x, count, False)
-            loss += block_backward(frame, g, w, x, targets, rows.loss_kind, count, False)
+            case_weights = targets + (n_targets - 1) * stride
+            loss += block_backward(frame, g, w, x, targets, case_weights, rows.loss_kind, count, False)
         update(state, rates[step], batch_size, updates_done + step + 1)
     restore_denormals(mode)
     return loss

@@ -183,7 +183,8 @@ def sparse_steps(
             transpose(count, n_units, frame.units, work.stride, by_case, frame.index, step)
             transpose(count, n_targets, targets, work.stride, address(rows.targets), cases, n_targets)
             block_forward(frame, w, by_case, count, True)
-            loss += block_backward(frame, g, w, by_case, targets, rows.loss_kind, count, True)
+            case_weights = targets + (n_targets - 1) * work.stride
+            loss += block_backward(frame, g, w, by_case, targets, case_weights, rows.loss_kind, count, True)
             transpose(n_units, count, by_case, step, frame.deltas, frame.index, work.stride)
             for i in range(count):
                 deltas = by_case + i * step

@@ -9,14 +9,25 @@ import numpy as np
 
 from esl11bench.kernels.net.batch import Batch, batch_workspace, make_batch, run_batch
 from esl11bench.kernels.net.frame import aligned_zeros
-from esl11bench.kernels.net.tables import LARGEST_BLOCK, N_OUT, check_loss
+from esl11bench.kernels.net.tables import LARGEST_BLOCK, check_loss
 from esl11bench.network.layout import Layout
 from esl11bench.pickling import stored
 from esl11bench.training.scaling import SPARSE_BELOW, Inputs
 
-_NOTHING = aligned_zeros(0)
+NOTHING = aligned_zeros(0)  # in place of a gradient or of outputs that are not wanted
 _LINKS_PER_CALL = 2e9  # about a tenth of a second, so that Ctrl-C is heard
 _VALUES_PER_CALL = 1 << 22
+
+
+def gradient_work(layout: Layout, inputs: Inputs) -> float:
+    """Roughly what a gradient over all the rows costs, in floating-point operations of a dense layer."""
+    network = layout.network
+    per_case = 4.0 * network.n_links + 100 * sum(map(math.prod, network.shapes[1:]))
+    per_case += 4 * layout.n_direct * network.n_inputs
+    if inputs.offsets is not None:
+        n_first_weights = math.prod(layout.spans[0].weight_shape)
+        per_case -= 4 * n_first_weights * (1 - inputs.density / SPARSE_BELOW)
+    return inputs.X.shape[0] * per_case
 
 
 @stored("problem")
@@ -30,7 +41,7 @@ class Problem:
     loss_kind: int
 
     def __post_init__(self) -> None:
-        check_loss(self.loss_kind, self.layout.tables.layers[-1, N_OUT])
+        check_loss(self.loss_kind)
 
     @property
     def n_cases(self) -> int:
@@ -38,14 +49,7 @@ class Problem:
 
     @property
     def work(self) -> float:
-        """Roughly what a gradient costs, in floating-point operations of a dense layer."""
-        network = self.layout.network
-        per_case = 4.0 * network.n_links + 100 * sum(map(math.prod, network.shapes[1:]))
-        per_case += 4 * self.layout.n_direct * network.n_inputs
-        if self.inputs.offsets is not None:
-            n_first_weights = math.prod(self.layout.spans[0].weight_shape)
-            per_case -= 4 * n_first_weights * (1 - self.inputs.density / SPARSE_BELOW)
-        return self.n_cases * per_case
+        return gradient_work(self.layout, self.inputs)
 
     @cached_property
     def batch(self) -> Batch:
@@ -69,12 +73,12 @@ class Objective:
 
     def __call__(self, parameters: np.ndarray, gradient: np.ndarray) -> float:
         """Fill `gradient` and return the loss."""
-        return run_batch(gradient, _NOTHING, parameters, *self.arguments)
+        return run_batch(gradient, NOTHING, parameters, *self.arguments)
 
     def outputs(self, parameters: np.ndarray) -> np.ndarray:
         """The last layer's sums, shaped (case, output)."""
         outputs = np.empty(self._output_shape, np.float32)
-        run_batch(_NOTHING, outputs.reshape(-1), parameters, *self.arguments)
+        run_batch(NOTHING, outputs.reshape(-1), parameters, *self.arguments)
         return outputs
 
 
@@ -91,7 +95,7 @@ def linear_outputs(layout: Layout, parameter_sets: Sequence[np.ndarray], inputs:
         work = batch_workspace(layout.tables, batch)
         for parameters, out in zip(parameter_sets, outputs, strict=True):
             # A copy, as a read-only array, such as a memory-mapped model's, would compile afresh.
-            run_batch(_NOTHING, out[rows].reshape(-1), np.array(parameters, np.float32), layout.tables, batch, work)
+            run_batch(NOTHING, out[rows].reshape(-1), np.array(parameters, np.float32), layout.tables, batch, work)
     return outputs
 
 

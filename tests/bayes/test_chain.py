@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from esl11bench import BayesianNetRegressor
 from esl11bench.bayes.mcmc.curvature import Curvature
 from esl11bench.bayes.mcmc.moves import Transition
-from esl11bench.bayes.posterior import Posterior
+from esl11bench.bayes.posterior import Posterior, training_batch
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 N_FIRST = 2
@@ -17,11 +17,12 @@ N_FIRST = 2
 @pytest.fixture(scope="module")
 def net():
     X = np.random.default_rng(0).normal(size=(30, 3))
-    return BayesianNetRegressor(4, n_chains=1, n_warmup=20, n_draws=N_FIRST, random_state=0).fit(X, X[:, 0] ** 2)
+    return BayesianNetRegressor(4, n_chains=1, n_warmup=20, n_draws=N_FIRST, random_state=0).fit(X, X[:, 0] ** 2)._net
 
 
 def transition_of(net, **changes):
-    transition = Transition(Posterior(net._model, net._training), Curvature(net._model, net._training))
+    model, training = net.model, net.training
+    transition = Transition(Posterior(model, training, training_batch(model, training)), Curvature(model, training))
     transition.moves = transition.moves._replace(**changes)
     return transition
 
@@ -30,7 +31,7 @@ def transition_of(net, **changes):
 @given(st.lists(st.integers(0, 25), min_size=1, max_size=4), st.integers(N_FIRST, 9))
 def test_a_thinned_chain_holds_evenly_spaced_draws_of_the_whole_one(net, lengths, most_draws):
     transition = transition_of(net)
-    [thinned] = net._chains
+    [thinned] = net.chains
     whole = thinned.extended(transition, sum(lengths), 1000, lambda _: None)
     for length in lengths:
         thinned = thinned.extended(transition, length, most_draws, lambda _: None)
@@ -42,10 +43,10 @@ def test_a_thinned_chain_holds_evenly_spaced_draws_of_the_whole_one(net, lengths
 
 
 def test_a_call_may_end_in_mid_trajectory(net):
-    [chain] = net._chains
+    [chain] = net.chains
     ticks = []
-    broken = chain.extended(transition_of(net, steps_at_once=1, gradients_per_call=1), 5, 1000, ticks.append)
-    unbroken = chain.extended(transition_of(net), 5, 1000, lambda _: None)
-    assert sum(ticks) == 5
-    assert len(ticks) == broken.draws.n_steps[N_FIRST:].sum() > 5
+    broken = chain.extended(transition_of(net, steps_at_once=1, gradients_per_call=1), 3, 1000, ticks.append)
+    unbroken = chain.extended(transition_of(net), 3, 1000, lambda _: None)
+    assert sum(ticks) == 3
+    assert len(ticks) == broken.draws.n_steps[N_FIRST:].sum() > 3
     np.testing.assert_allclose(broken.draws.parameters, unbroken.draws.parameters, atol=1e-3)

@@ -105,7 +105,7 @@ def test_sparse_and_row_space_paths_agree_with_the_dense_one(monkeypatch, length
         monkeypatch.setattr(scaling, "SPARSE_BELOW", 0.5 * is_sparse)
         monkeypatch.setattr(rowspace, "is_worthwhile", lambda _: is_reduced)
         model = BayesianNetClassifier((4,), prior="classic", n_warmup=150, n_draws=2000 * length, random_state=0)
-        features = model.fit(sparse.csr_array(X[:30]), y)._features
+        features = model.fit(sparse.csr_array(X[:30]), y)._net.features
         assert (features.scaler.is_sparse, features.row_space is not None) == (is_sparse, is_reduced)
         return model.predict_proba_draws(new)[..., 1]
 
@@ -159,7 +159,9 @@ def test_the_full_model_agrees_with_numpyro(length):
     nuts = numpyro.infer.MCMC(kernel, num_warmup=300, num_samples=3000 * length, progress_bar=False)
     nuts.run(jax.random.key(0))
     theirs = {name: np.asarray(values) for name, values in nuts.get_samples().items()}
-    ours = BayesianNetRegressor(3, prior=prior, scaling="none", n_warmup=200, n_draws=2000 * length, random_state=0)
+    ours = BayesianNetRegressor(
+        3, prior=prior, scaling="none", bounds=None, n_warmup=200, n_draws=2000 * length, random_state=0
+    )
     assert_same_posterior(ours.fit(X, y).predict_draws(new), theirs["centre"].reshape(2, -1, 6))
     expected = np.log(np.exp(theirs["log_density"]).mean(0))
     np.testing.assert_allclose(ours.log_predictive_density(new, np.full(6, 0.5)), expected, atol=0.1)

@@ -54,19 +54,19 @@ def test_more_draws_after_pickling_equal_one_longer_fit(kind, target):
 
 
 def test_chains_that_disagree_start_afresh_and_keep_their_draws(monkeypatch):
-    one_leg = short(BayesianNetClassifier, n_warmup="auto", n_draws="auto").fit(X, y)
-    assert one_leg.diagnostics_["status"] == "ok"
-    starts, start = [], schedule.starting_position
-    monkeypatch.setattr(schedule, "starting_position", lambda *given: starts.append(1) or start(*given))
+    one_batch = short(BayesianNetClassifier, n_warmup="auto", n_draws="auto").fit(X, y)
+    assert one_batch.diagnostics_["status"] == "ok"
+    starts, start = [], schedule.find_start
+    monkeypatch.setattr(schedule, "find_start", lambda *given: starts.append(1) or start(*given))
     monkeypatch.setattr("esl11bench.bayes.mcmc.diagnostics.tolerance", lambda *_: 0)
-    four_legs = short(BayesianNetClassifier, n_warmup="auto", n_draws="auto").fit(X, y)
+    four_batches = short(BayesianNetClassifier, n_warmup="auto", n_draws="auto").fit(X, y)
     assert len(starts) == 4 * 2
-    first, all_four = one_leg.predict_proba_draws(X), four_legs.predict_proba_draws(X)
+    first, all_four = one_batch.predict_proba_draws(X), four_batches.predict_proba_draws(X)
     assert len(all_four) == 2 and all_four.shape[1] >= 4 * first.shape[1]
     np.testing.assert_array_equal(all_four[:, : first.shape[1]], first)
 
 
-def test_a_fit_is_cut_short_if_the_time_forbids_a_later_leg(monkeypatch):
+def test_a_fit_is_cut_short_if_the_time_forbids_a_later_batch(monkeypatch):
     costs = iter([0, np.inf])
     can_afford = schedule.Sampler._can_afford
 
@@ -78,7 +78,7 @@ def test_a_fit_is_cut_short_if_the_time_forbids_a_later_leg(monkeypatch):
     assert short(BayesianNetClassifier, n_warmup="auto", n_draws="auto").fit(X, y).diagnostics_["cut_short"]
 
 
-@pytest.mark.parametrize("n_warmup", [30, "auto"], ids=["one leg", "four legs"])
+@pytest.mark.parametrize("n_warmup", [30, "auto"], ids=["one batch", "four batches"])
 def test_chains_whose_steps_turn_out_too_long_start_their_draws_again(monkeypatch, n_warmup):
     def overreaching(warm_up):
         return replace(warm_up.tuning, step_size=5 * warm_up.tuning.step_size)
@@ -105,7 +105,7 @@ def test_gradients_are_counted_as_they_are_taken(monkeypatch, kind):
 
     monkeypatch.setattr(moves, "iterate", iteration.iterate.py_func)
     monkeypatch.setattr(iteration, "take_steps", counted_steps)
-    for module in "kernels.hmc.rescale", "kernels.hmc.likelihood", "training.objective":
+    for module in "kernels.hmc.rescale", "bayes.posterior":
         monkeypatch.setattr(f"esl11bench.{module}.run_batch", counted_batch)
     assert short(kind, n_warmup="auto", n_draws="auto").fit(X, y).n_gradients_ == sum(taken)
 

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from sklearn.datasets import load_digits
 
 from esl11bench import BayesianNetClassifier, NetPrior
-from esl11bench.bayes.calibration import blended
+from esl11bench.bayes.calibration import averaged_logits
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 SHORT = {"n_warmup": 30, "n_draws": 30, "max_steps": 16, "random_state": 0}
@@ -45,6 +45,15 @@ def test_every_kind_of_prediction_has_the_same_corrections(digits):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), probabilities)
 
 
+@pytest.mark.filterwarnings("ignore:The leave-one-out")
+def test_loo_scores_the_corrected_predictions(digits):
+    model, plain, *_ = digits
+    X, y = (values[:1200:3] for values in load_digits(return_X_y=True))
+    held_out = model.loo()
+    assert held_out.elpd + held_out.p == pytest.approx(model.log_predictive_density(X, y).sum(), rel=1e-4)
+    assert held_out.elpd > plain.loo().elpd
+
+
 def test_where_the_labels_are_noisy_the_draws_keep_their_spread():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 3))
@@ -55,13 +64,13 @@ def test_where_the_labels_are_noisy_the_draws_keep_their_spread():
 
 @settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.integers(0, 1000), st.integers(2, 4), st.floats(0, 0.5))
-def test_blending_keeps_each_iterations_mean_and_has_the_variance_of_a_weighted_pair(seed, n_chains, share):
+def test_averaging_keeps_each_iterations_mean_and_has_the_variance_of_a_weighted_pair(seed, n_chains, share):
     outputs = np.random.default_rng(seed).normal(size=(n_chains, 2, 5000, 2))
-    mixed = blended(outputs, np.array([share, 0]))
+    mixed = averaged_logits(outputs.reshape(-1, 5000, 2), np.array([share, 0])).reshape(outputs.shape)
     np.testing.assert_allclose(mixed.mean(0), outputs.mean(0), atol=1e-12)
     np.testing.assert_allclose(mixed.var((0, 2, 3)), [share**2 + (1 - share) ** 2, 1], rtol=0.05)
 
 
-def test_a_lone_chain_is_not_blended():
-    outputs = np.random.default_rng(0).normal(size=(1, 3, 4, 2))
-    np.testing.assert_array_equal(blended(outputs, np.full(3, 0.4)), outputs)
+def test_a_lone_chain_is_not_averaged():
+    outputs = np.random.default_rng(0).normal(size=(3, 4, 2))
+    np.testing.assert_array_equal(averaged_logits(outputs, np.full(3, 0.4)), outputs)

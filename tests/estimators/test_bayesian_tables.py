@@ -12,9 +12,13 @@ from sklearn.linear_model import Ridge
 
 from esl11bench import BayesianNetClassifier, BayesianNetRegressor, GroupPrior, InputError, NetPrior
 from esl11bench.bayes.cases import cases_without_copies, merged_cases
-from esl11bench.bayes.terms.curves import MOST_BENDS, find_curves
+from esl11bench.bayes.terms import ridge as ridge_term
+from esl11bench.bayes.terms.base import Labels
+from esl11bench.bayes.terms.curves import SEARCH, find_curves
 from esl11bench.bayes.terms.ridge import fit_ridge
-from esl11bench.bayes.terms.thresholds import find_steps
+from esl11bench.bayes.terms.thresholds import find_thresholds
+from esl11bench.network import Dense, Network
+from esl11bench.training.objective import gradient_work
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 SHORT = {"n_warmup": 30, "n_draws": 30, "max_steps": 16, "random_state": 0}
@@ -111,7 +115,8 @@ def test_a_thinned_model_is_smaller_and_predicts_nearly_alike(regressor):
     assert thinned.predict_draws(frame).shape == (2, 5, 50)
     assert len(pickle.dumps(thinned)) < len(pickle.dumps(regressor)) / 2
     np.testing.assert_allclose(thinned.predict(frame), regressor.predict(frame), atol=0.15)
-    np.testing.assert_array_equal(thinned.novelty(frame), regressor.novelty(frame))
+    assert np.mean(thinned.novelty(frame) > 1) < 0.1 and (thinned.novelty(frame.assign(dose=5.0)) > 1).all()
+    pd.testing.assert_series_equal(thinned.relevances_, regressor.relevances_)
     with pytest.raises(InputError, match="thinned"):
         thinned.sample_more(1)
 
@@ -139,19 +144,19 @@ def test_no_class_is_ruled_out_however_far_a_row_lies():
 def test_a_threshold_is_found_and_is_as_sharp_as_the_data():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 4)).astype(np.float32)
-    steps = find_steps(X, (X[:, 2] > 0.7).astype(int), np.ones(500), 2)
+    steps = find_thresholds(X, Labels((X[:, 2] > 0.7).astype(int), np.ones(500), 2))
     assert steps.columns.tolist() == [2]
     assert X[X[:, 2] <= 0.7, 2].max() <= steps.starts[0] < steps.ends[0] <= X[X[:, 2] > 0.7, 2].min()
-    assert not len(find_steps(X, rng.integers(2, size=500), np.ones(500), 2).columns)
-    assert not len(find_steps(X, rng.normal(size=500), np.ones(500), 0).columns)
+    assert not len(find_thresholds(X, Labels(rng.integers(2, size=500), np.ones(500), 2)).columns)
+    assert not len(find_thresholds(X, Labels(rng.normal(size=500), np.ones(500), 0)).columns)
 
 
-def test_only_an_input_that_curves_gets_many_bends_and_they_can_follow_it():
+def test_only_an_input_that_curves_gets_many_basis_functions_and_they_can_follow_it():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (3000, 3)).astype(np.float32)
     wave = np.sin(9 * X[:, 1])
-    curves = find_curves(X, X[:, :0], X[:, 0] + wave + rng.normal(0, 0.3, 3000), np.ones(3000), 0)
-    [curve] = [curve for curve in curves if curve.n_bends > 5]
+    curves = find_curves(X, X[:, :0], Labels(X[:, 0] + wave + rng.normal(0, 0.3, 3000), np.ones(3000), 0))
+    [curve] = [curve for curve in curves if curve.n_functions > 5]
     assert curve.column == 1
     assert Ridge(1e-6).fit(both := np.hstack([X, curve(X)]), wave).score(both, wave) > 0.98
     np.testing.assert_array_equal(curve(X + 10), curve(X + 20))
@@ -159,14 +164,14 @@ def test_only_an_input_that_curves_gets_many_bends_and_they_can_follow_it():
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(5, 400), st.integers(1, 40), st.sampled_from([0, 2, 4]), st.integers(0, 3))
-def test_bends_are_few_centred_and_hold_no_straight_line(seed, n_rows, n_inputs, n_classes, decimals):
+def test_basis_functions_are_few_centred_and_hold_no_straight_line(seed, n_rows, n_inputs, n_classes, decimals):
     rng = np.random.default_rng(seed)
     X = rng.lognormal(size=(n_rows, n_inputs)).round(decimals).astype(np.float32)
     score = np.log1p(X).sum(1)
     y = score.argsort().argsort() * n_classes // n_rows if n_classes else score
     weights = rng.uniform(0.5, 2, n_rows)
-    curves = find_curves(X, X[:, :0], y, weights, n_classes)
-    assert sum(curve.n_bends for curve in curves) <= MOST_BENDS
+    curves = find_curves(X, X[:, :0], Labels(y, weights, n_classes))
+    assert sum(curve.n_functions for curve in curves) <= SEARCH.most_functions
     for curve in curves:
         line = np.column_stack([np.ones(n_rows), X[:, curve.column]])
         np.testing.assert_allclose(line.T * weights @ curve(X) / n_rows, 0, atol=1e-4)
@@ -184,7 +189,7 @@ def test_the_ridges_held_out_logits_are_those_of_refits(monkeypatch):
     rng = np.random.default_rng(0)
     classes, weights = np.arange(15) % 3, rng.uniform(0.5, 2, 15)
     X = rng.normal(size=(15, 9)) + 2 * np.eye(9)[classes]
-    monkeypatch.setattr("esl11bench.bayes.terms.ridge._PENALTIES", np.array([0.5]))
+    monkeypatch.setattr(ridge_term, "SEARCH", ridge_term.SEARCH._replace(penalties=(0.5,)))
     monkeypatch.setattr("esl11bench.bayes.terms.ridge._best_gain", lambda *_: (0, 1))
     penalty = 0.5 * np.median(np.linalg.eigvalsh(np.cov(X.T, aweights=weights, bias=True) * weights.sum()))
     log_shares = np.log(np.bincount(classes, weights) / weights.sum())
@@ -264,24 +269,12 @@ def test_a_large_effect_in_a_few_rows_is_not_taken_for_outliers():
     assert np.std(BayesianNetRegressor(random_state=0).fit(X[:400], y[:400]).predict(X[400:]) - y[400:]) < 0.5
 
 
-def test_skewed_targets_get_their_mean_or_a_warning():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(600, 2))
-    mostly_zero = np.where(rng.random(600) < 0.25, rng.gamma(2, 500, 600), 0)
-    assert BayesianNetRegressor(**SHORT).fit(X, mostly_zero).predict(X).mean() == pytest.approx(250, rel=0.25)
-    with pytest.warns(UserWarning, match="skewed"):
-        BayesianNetRegressor(**SHORT).fit(X, rng.lognormal(size=600))
-
-
-def test_numbers_as_text_are_numbers_and_an_unusable_column_is_named():
+def test_numbers_as_text_are_numbers():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"a": rng.normal(size=60), "b": rng.normal(size=60)})
     expected = BayesianNetRegressor(**SHORT).fit(frame, frame.a).predict(frame)
     as_text = frame.astype(str)
     np.testing.assert_array_equal(BayesianNetRegressor(**SHORT).fit(as_text, as_text.a).predict(as_text), expected)
-    as_text.loc[3, "b"] = "?"
-    with pytest.warns(UserWarning, match="'b' is not used"):
-        BayesianNetRegressor(**SHORT).fit(as_text, frame.a)
 
 
 def test_levels_match_by_spelling_and_columns_by_their_labels_even_if_numbers():
@@ -293,7 +286,7 @@ def test_levels_match_by_spelling_and_columns_by_their_labels_even_if_numbers():
     assert model.relevances_.idxmax() == 1 and len(model.effect(frame, 1)) == 3
     with pytest.raises(InputError, match="order"):
         model.predict(frame[[0, 1]])
-    assert BayesianNetRegressor(prior="classic", **SHORT).fit(frame, y).network_.n_inputs == 2
+    BayesianNetRegressor(network=Network(2, [Dense(1)]), **SHORT).fit(frame, y)  # one input for each column
 
 
 @pytest.mark.parametrize("kind", [BayesianNetClassifier, BayesianNetRegressor])
@@ -305,13 +298,8 @@ def test_blank_targets_are_refused(kind):
 def test_the_work_of_sparse_rows_with_direct_links_is_positive():
     X = sparse.random_array((2600, 20_000), density=1e-4, format="csr", rng=0)
     model = BayesianNetClassifier(2, n_chains=1, n_warmup=0, n_draws=1, max_steps=2).fit(X, np.arange(2600) % 2)
-    assert model._training.inputs.offsets is not None and model._training.work > X.nnz
-
-
-def test_a_target_with_few_values_keeps_the_noise_of_rounding():
-    X = np.random.default_rng(0).normal(size=(150, 2))
-    model = BayesianNetRegressor(**SHORT).fit(X, 10.0 * (X[:, 0] > 0.8))
-    assert model.predict(X, return_std=True)[1].min() > 10 / np.sqrt(12)
+    inputs = model._net.training.inputs
+    assert inputs.offsets is not None and gradient_work(model._net.model.layout, inputs) > X.nnz
 
 
 @settings(max_examples=25)

@@ -85,18 +85,17 @@ def random_problem(network, n_cases, kind, *, n_direct=0, is_sparse=False, seed=
     return Problem(layout, inputs, targets.astype(np.float32), kind), parameters
 
 
-def twin(problem, parameters, noise=(0, 0, 0)):
+def twin(problem, parameters):
     layout = problem.layout
     return naive.loss_and_gradient(
-        layout.network, parameters, problem.inputs.dense(), problem.targets, problem.loss_kind, layout.n_direct, noise
+        layout.network, parameters, problem.inputs.dense(), problem.targets, problem.loss_kind, layout.n_direct
     )
 
 
-def full_batch(problem, parameters, noise=(0, 0, 0)):
+def full_batch(problem, parameters):
     gradient = np.full_like(parameters, np.nan)
     outputs = np.empty(problem.targets[:, :-1].size, np.float32)
     work = batch_workspace(problem.layout.tables, problem.batch)
-    work.noise[:3] = noise
     for _ in range(2):  # nothing may carry over in the workspace
         loss = run_batch(gradient, outputs, parameters, problem.layout.tables, problem.batch, work)
     return loss, gradient, outputs.reshape(problem.n_cases, -1)
@@ -109,10 +108,9 @@ def start_descent(problem, parameters, *, adam=False, decay=0.0, momentum=1.0):
     return Descent(*arrays, problem.layout.n_decayed, decay, momentum)
 
 
-def take_steps(path, state, problem, order, batch_size, rates, *, updates_done=0, noise=(0, 0, 0)):
+def take_steps(path, state, problem, order, batch_size, rates, *, updates_done=0):
     rows = make_rows(*problem.inputs, problem.targets, problem.loss_kind)
     stepper = STEPPERS[path](problem, rows, batch_size)
-    stepper.work.noise[:3] = noise
     return stepper(state, np.array(rates, float), updates_done, order.astype(np.int32), rows)
 
 
@@ -120,10 +118,10 @@ def assert_close(actual, expected, tolerance=2e-5):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * max(1, np.abs(expected).max()))
 
 
-def assert_all_paths_match_the_twin(problem, parameters, noise=(0, 0, 0)):
+def assert_all_paths_match_the_twin(problem, parameters):
     layout = problem.layout
-    expected_loss, expected = twin(problem, parameters, noise)
-    loss, gradient, outputs = full_batch(problem, parameters, noise)
+    expected_loss, expected = twin(problem, parameters)
+    loss, gradient, outputs = full_batch(problem, parameters)
     assert_close(outputs, naive.forward(layout.network, parameters, problem.inputs.dense(), layout.n_direct)[0])
     assert_close(loss, expected_loss)
     assert_close(gradient, expected)
@@ -133,7 +131,7 @@ def assert_all_paths_match_the_twin(problem, parameters, noise=(0, 0, 0)):
             continue
         # With a rate of 0 and a momentum of 1, the accumulator sums the batches' gradients.
         state = start_descent(problem, parameters)
-        loss = take_steps(path, state, problem, order, -(-problem.n_cases // 2), [0, 0], noise=noise)
+        loss = take_steps(path, state, problem, order, -(-problem.n_cases // 2), [0, 0])
         assert_close(loss, expected_loss)
         assert_close(state.accumulator[: layout.size], expected)
 
@@ -154,13 +152,6 @@ def test_every_width(n_cases):
 @pytest.mark.parametrize("kind", LOSSES)
 def test_every_loss_matches_the_twin(kind):
     assert_all_paths_match_the_twin(*random_problem(NETWORKS["awkward"], 45, kind))
-
-
-@pytest.mark.parametrize("noise", [(0, 0, 0), (-1, 0, 0.01), (0.5, 4, 0), (-3, 1.5, 0.2), (0, 50, 0)])
-@pytest.mark.parametrize(("n_outputs", "n_direct"), [(1, 0), (1, 1), (2, 0), (2, 1), (2, 2)])
-def test_the_student_loss_matches_scipys_density(n_outputs, n_direct, noise):
-    network = Network(6, [Dense(20), Dense(8), Dense(n_outputs)])
-    assert_all_paths_match_the_twin(*random_problem(network, 45, t.STUDENT, n_direct=n_direct), noise)
 
 
 def test_a_net_too_large_for_the_cache_matches_the_twin():
@@ -351,7 +342,7 @@ def test_confident_mistakes_cost_their_full_loss(kind):
     assert full_batch(problem, np.array([500, -500, 0, 0], np.float32))[0] == pytest.approx(1000)
 
 
-@pytest.mark.parametrize("kind", [*LOSSES, t.STUDENT])
+@pytest.mark.parametrize("kind", LOSSES)
 def test_a_nan_weight_reaches_the_loss(kind):
     for activation in t.ACTIVATIONS:
         network = Network((4, 4), [LocallyConnected(2, 3, activation=activation), MaxPool(2), Dense(2)])
@@ -382,8 +373,6 @@ def test_an_unknown_kind_in_the_tables_is_refused_on_every_path(column, name):
 def test_what_the_kernels_cannot_do_is_refused():
     with pytest.raises(ValueError, match="no loss of kind 99"):
         random_problem(NETWORKS["book"], 3, 99)
-    with pytest.raises(ValueError, match="not 3 outputs"):
-        random_problem(NETWORKS["awkward"], 3, t.STUDENT)
     with pytest.raises(InputError, match="not a known kind of layer"):
         count("dropout", (3, 1, 1))
     with pytest.raises(ValueError, match="2 direct units for 1 outputs"):

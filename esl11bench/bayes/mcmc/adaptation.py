@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from esl11bench.bayes.mcmc.moves import Transition, new_trace, rescale_directions
-from esl11bench.bayes.mcmc.state import Noise, State, Tuning
+from esl11bench.bayes.mcmc.starting import Start
+from esl11bench.bayes.mcmc.state import State, Tuning
 from esl11bench.kernels.hmc.iteration import Adaptation
 from esl11bench.kernels.hmc.leapfrog import new_particle
 from esl11bench.training.jobs import Tick
@@ -27,19 +28,16 @@ class WarmUp:
     log_step_sizes: list[float] = field(default_factory=list)
 
     @classmethod
-    def begin(
-        cls, transition: Transition, position: np.ndarray, rng: np.random.Generator, step_size: float | None
-    ) -> "WarmUp":
-        posterior = transition.posterior
-        prior = posterior.prior
-        particle = new_particle(posterior.problem.layout.size)
-        particle.position[:] = position
-        state = State(particle, math.nan, prior.expected_precisions(), Noise())
-        posterior.evaluate(state)
-        rescale_sizes = np.full(len(rescale_directions(prior)), 0.1)
-        tuning = Tuning(step_size or 0.1, 16, np.ones(prior.n_groups), rescale_sizes)
+    def begin(cls, transition: Transition, start: Start, rng: np.random.Generator, step_size: float | None) -> "WarmUp":
+        model = transition.posterior.model
+        particle = new_particle(model.layout.size)
+        particle.position[:] = start.position
+        state = State(particle, math.nan, model.prior.expected_precisions(), start.family_parameters)
+        transition.posterior.evaluate(state)
+        rescale_sizes = np.full(len(rescale_directions(model.prior)), 0.1)
+        tuning = Tuning(step_size or 0.1, 16, np.ones(model.prior.n_groups), rescale_sizes)
         for _ in range(3):  # the two levels of a split group need a few sweeps to agree
-            transition.gibbs(state, tuning, rng)
+            transition.gibbs(state, rng)
         return cls(transition, state, tuning, rng, adapts_step_size=step_size is None)
 
     def advance(self, n_iterations: int, planned: int, max_steps: int, tick: Tick) -> None:

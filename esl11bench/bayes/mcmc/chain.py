@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from esl11bench.aliases import Selection
+from esl11bench.bayes.families.base import Predictive
 from esl11bench.bayes.mcmc.moves import Transition, new_trace
-from esl11bench.bayes.mcmc.state import NoiseDraws, State, Tuning
+from esl11bench.bayes.mcmc.state import State, Tuning
+from esl11bench.bayes.posterior import Model
 from esl11bench.kernels.hmc.iteration import Trace
 from esl11bench.pickling import stored
 from esl11bench.training.jobs import Tick
+from esl11bench.training.scaling import Inputs
 
 
 @stored("draws")
@@ -20,17 +23,15 @@ class Draws(NamedTuple):
 
     parameters: np.ndarray
     group_precisions: np.ndarray
-    noise_precision: np.ndarray
-    freedom: np.ndarray
+    family_parameters: np.ndarray
     log_likelihood: np.ndarray
     acceptance: np.ndarray
     divergent: np.ndarray
     n_steps: np.ndarray
 
     @classmethod
-    def of(cls, rows: list[tuple[object, ...]]) -> "Draws":
-        """From one tuple of the fields for each draw."""
-        return cls(*(np.array([row[column] for row in rows]) for column in range(len(cls._fields))))
+    def none(cls) -> "Draws":
+        return cls(*[np.empty(0)] * len(cls._fields))
 
     def take(self, which: Selection) -> "Draws":
         return Draws(*(values[which].copy() for values in self))
@@ -72,12 +73,13 @@ class Chain:
         n_earlier = len(earlier.log_likelihood)
         n_draws = n_earlier + _n_multiples(iterations, thinning)
         state, tuning, rng = copy.deepcopy((self.state, self.tuning, self.rng))
-        trace = new_trace(n_draws, len(state.particle.position), transition.posterior.prior.n_groups, thinning)
+        trace = new_trace(n_draws, len(state.particle.position), transition.posterior.model.prior.n_groups, thinning)
         new = slice(n_earlier, None)
         places = Trace(thinning, trace.parameters[new], trace.group_precisions[new], trace.statistics[new])
         tally = transition.run(state, tuning, rng, iterations, places, tick)
-        statistics = [trace.statistics[name].copy() for name in Draws._fields[2:]]
-        draws = Draws(trace.parameters, trace.group_precisions, *statistics)
+        statistics = [trace.statistics[name].copy() for name in Draws._fields[3:]]
+        family_parameters = np.pad(tally.family_parameters, [(n_earlier, 0), (0, 0)])
+        draws = Draws(trace.parameters, trace.group_precisions, family_parameters, *statistics)
         if n_earlier:
             for values, earlier_values in zip(draws, earlier, strict=True):
                 values[:n_earlier] = earlier_values
@@ -99,8 +101,12 @@ def _n_multiples(iterations: range, thinning: int) -> int:
     return iterations.stop // thinning - iterations.start // thinning
 
 
-def pooled_noise(chains: list[Chain], which: Selection = slice(None)) -> NoiseDraws:
-    """Over those draws of one chain after another."""
-    precisions = np.concatenate([chain.draws.noise_precision[which] for chain in chains])
-    freedoms = np.concatenate([chain.draws.freedom[which] for chain in chains])
-    return NoiseDraws(precisions, freedoms)
+def predictive_of(model: Model, chains: list[Chain], inputs: Inputs, which: Selection = slice(None)) -> Predictive:
+    """The plain posterior's distribution at some training cases, under those draws of one chain after another."""
+    outputs = model.outputs([chain.draws.parameters[which] for chain in chains], inputs)
+    return model.family.predictive(outputs, family_parameters(chains, which), np.zeros(outputs.shape[1]))
+
+
+def family_parameters(chains: list[Chain], which: Selection = slice(None)) -> np.ndarray:
+    """Of those draws of one chain after another."""
+    return np.concatenate([chain.draws.family_parameters[which] for chain in chains])

@@ -9,22 +9,22 @@ import math
 
 import numpy as np
 
+from esl11bench.bayes.cases import TrainingSet
 from esl11bench.bayes.posterior import Model
-from esl11bench.bayes.terms.grouping import NOISE_DIRECT, NOISE_WEIGHTS, biases_name, weights_name
+from esl11bench.bayes.terms.base import biases_name, weights_name
 from esl11bench.kernels.hmc.leapfrog import Metric, diagonal_metric
-from esl11bench.kernels.hmc.metric import FEEDS_NOISE, Geometry
+from esl11bench.kernels.hmc.metric import Geometry
 from esl11bench.kernels.net.frame import aligned_zeros
 from esl11bench.network import Dense
 from esl11bench.network.layout import Layout
 from esl11bench.network.network import count
-from esl11bench.training.objective import Problem
 
 
 class Curvature:
-    """It is only read, so threads may share it."""
+    """The parts of the estimate that stay fixed for a fit. They are only read, so threads may share them."""
 
-    def __init__(self, model: Model, problem: Problem) -> None:
-        self.geometry = _geometry(model, problem)
+    def __init__(self, model: Model, training: TrainingSet) -> None:
+        self.geometry = _geometry(model, training)
         self._n_units = model.layout.spans[0].weight_shape[-1]
 
     def new_metric(self) -> Metric:
@@ -35,18 +35,18 @@ class Curvature:
             return metric
         changes = np.flatnonzero(np.diff(self.geometry.group_labels[: self._n_units])) + 1
         return metric._replace(
-            mixers=np.zeros((len(changes) + 1, n_rows, n_rows), np.float32),
+            whiteners=np.zeros((len(changes) + 1, n_rows, n_rows), np.float32),
             unit_bounds=np.array([0, *changes, self._n_units], np.int64),
             rows=np.arange(n_rows, dtype=np.int32),
             scratch=aligned_zeros(2 * n_rows * self._n_units + 1),
         )
 
 
-def _geometry(model: Model, problem: Problem) -> Geometry:
+def _geometry(model: Model, training: TrainingSet) -> Geometry:
     prior = model.prior
     hierarchy = prior.hierarchy()
     layout = model.layout
-    case_weights = problem.targets[:, -1].astype(float)
+    case_weights = training.weights
     total_weight = float(case_weights.sum())
     input_squares, fan_outs = _for_unit_inputs(layout, total_weight)
     is_fixed = prior.is_fixed[prior.group_labels]
@@ -54,24 +54,23 @@ def _geometry(model: Model, problem: Problem) -> Geometry:
     first = layout.spans[0]
     n_units = first.weight_shape[-1]
     if isinstance(layout.network.layers[0], Dense):
-        squares = _column_squares(problem, case_weights)
+        squares = _column_squares(training, case_weights)
         input_squares[first.weights] = np.repeat(squares, n_units)
         if len(layout.spans) > 1:
             mean_squares = np.where(is_fixed[first.weights][::n_units], 0, squares / total_weight)
-    feeds_noise = np.isin(prior.names, [NOISE_WEIGHTS, NOISE_DIRECT])
     return Geometry(
         input_squares=input_squares,
         group_labels=hierarchy.group_labels,
         precision_labels=hierarchy.precision_labels,
         fixed=np.flatnonzero(is_fixed),
         group_squares=np.bincount(prior.group_labels, input_squares) + 1e-30,
-        feeds=np.where(feeds_noise, FEEDS_NOISE, [group.feeds for group in prior.groups]),
+        feeds=np.array([group.feeds for group in prior.groups]),
         fan_outs=fan_outs,
         layer_weights=np.array([prior.index(weights_name(layer)) for layer in range(len(layout.spans))]),
         first_biases=prior.index(biases_name(0)),
         mean_squares=mean_squares,
         input_labels=prior.precision_labels[first.weights][n_units - 1 :: n_units].copy(),
-        gram=_gram_matrix(problem, case_weights) if model.is_whitened else np.empty((0, 0)),
+        gram=_gram_matrix(training, case_weights) if model.is_whitened else np.empty((0, 0)),
     )
 
 
@@ -92,8 +91,8 @@ def _for_unit_inputs(layout: Layout, total_weight: float) -> tuple[np.ndarray, n
     return input_squares, np.array(fan_outs)
 
 
-def _column_squares(problem: Problem, case_weights: np.ndarray) -> np.ndarray:
-    X, offsets = problem.inputs
+def _column_squares(training: TrainingSet, case_weights: np.ndarray) -> np.ndarray:
+    X, offsets = training.inputs
     if offsets is None:
         return np.einsum("ij,ij,i->j", X, X, case_weights, dtype=float)
     X = X.astype(float)
@@ -101,7 +100,7 @@ def _column_squares(problem: Problem, case_weights: np.ndarray) -> np.ndarray:
     return np.maximum(squares, 0)
 
 
-def _gram_matrix(problem: Problem, case_weights: np.ndarray) -> np.ndarray:
+def _gram_matrix(training: TrainingSet, case_weights: np.ndarray) -> np.ndarray:
     """Of the inputs and, last, the 1 that a bias multiplies."""
-    rooted = np.column_stack([problem.inputs.dense(), np.ones(problem.n_cases)]) * np.sqrt(case_weights)[:, None]
+    rooted = np.column_stack([training.inputs.dense(), np.ones(training.n_cases)]) * np.sqrt(case_weights)[:, None]
     return rooted.T @ rooted

@@ -9,15 +9,15 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from esl11bench.aliases import Selection
-from esl11bench.bayes.mcmc.chain import Chain, pooled_noise
+from esl11bench.bayes.cases import TrainingSet
+from esl11bench.bayes.mcmc.chain import Chain, predictive_of
 from esl11bench.bayes.posterior import Model
-from esl11bench.training.objective import Problem
 
 _MONITORED_ROWS = 16
 _JUDGED_ROWS = 1000
 _JUDGED_DRAWS = 100  # of each chain, evenly spread
 _JUDGED_VALUES = 1 << 20
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE = 256
 
 FEWEST_DRAWS = 20
 _STUCK_BELOW = 0.05
@@ -73,35 +73,36 @@ def _variance_of_mean(values: np.ndarray) -> float:
     return float(values.mean(1).var(0, ddof=1).sum()) / len(values)
 
 
-def prediction_error(model: Model, problem: Problem, chains: list[Chain]) -> PredictionError | None:
+def prediction_error(model: Model, training: TrainingSet, chains: list[Chain]) -> PredictionError | None:
     """From how far the chains' mean predictions differ on training rows. None if the chains are too short."""
     if chains[0].n_iterations < FEWEST_DRAWS or chains[0].n_draws < 2:
         return None
     which = spread_evenly(chains[0].n_draws, _JUDGED_DRAWS)
-    values_per_row = len(chains) * len(which) * model.likelihood.n_outputs
-    rows = spread_evenly(problem.n_cases, min(_JUDGED_ROWS, 1 + _JUDGED_VALUES // values_per_row))
+    values_per_row = len(chains) * len(which) * model.family.n_outputs
+    rows = spread_evenly(training.n_cases, min(_JUDGED_ROWS, 1 + _JUDGED_VALUES // values_per_row))
     kept: Selection = which if len(which) < chains[0].n_draws else slice(None)  # a slice copies nothing
-    parameters = [chain.draws.parameters[kept] for chain in chains]
-    noise = pooled_noise(chains, kept)
     by_halves = by_chains = 0.0
     for some in np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE)):
-        values = model.likelihood.whitened(model.outputs(parameters, problem.inputs.take(some)), noise)
+        values = predictive_of(model, chains, training.inputs.take(some), kept).standardised()
         values = values.reshape(len(chains), len(which), -1)
         by_halves += _variance_of_mean(_halves(values))
         if len(chains) > 1:
             by_chains += _variance_of_mean(values)
     # Halves show a drift that the chains share, but are too alike to show how far apart the chains' modes are.
     excess = max(by_halves, by_chains) / len(rows) / 2
-    log_loss = -np.mean([chain.draws.log_likelihood for chain in chains]) / problem.targets[:, -1].sum(dtype=float)
-    tolerated = tolerance(model.likelihood.loss_size(float(log_loss)), problem.n_cases)
+    log_loss = -np.mean([chain.draws.log_likelihood for chain in chains]) / training.weights.sum()
+    tolerated = tolerance(model.family.loss_size(float(log_loss)), training.n_cases)
     return PredictionError(excess, tolerated)
 
 
-def monitored_predictions(model: Model, problem: Problem, chains: list[Chain]) -> np.ndarray:
+def monitored_cases(training: TrainingSet) -> np.ndarray:
+    return spread_evenly(training.n_cases, _MONITORED_ROWS)
+
+
+def monitored_predictions(model: Model, training: TrainingSet, chains: list[Chain]) -> np.ndarray:
     """For a few training rows, shaped (chain, draw, row)."""
-    inputs = problem.inputs.take(spread_evenly(problem.n_cases, _MONITORED_ROWS))
-    outputs = model.outputs([chain.draws.parameters for chain in chains], inputs)
-    return model.likelihood.monitored(outputs).reshape(len(chains), chains[0].n_draws, -1)
+    inputs = training.inputs.take(monitored_cases(training))
+    return predictive_of(model, chains, inputs).monitored().reshape(len(chains), chains[0].n_draws, -1)
 
 
 class _Mixing(NamedTuple):

@@ -1,22 +1,25 @@
 """The moves of the sampler: what they need of a model, and the calls of the kernel that makes them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from esl11bench.bayes.mcmc.curvature import Curvature
-from esl11bench.bayes.mcmc.state import Noise, State, Tuning
+from esl11bench.bayes.mcmc.state import State, Tuning
 from esl11bench.bayes.posterior import Posterior
-from esl11bench.bayes.terms.grouping import biases_name, weights_name
+from esl11bench.bayes.terms.base import biases_name, weights_name
 from esl11bench.bayes.terms.hierarchy import Prior
-from esl11bench.kernels.hmc.iteration import STATISTICS, Adaptation, Moves, Trace, gibbs, iterate
+from esl11bench.kernels.hmc.iteration import FROZEN_ITERATIONS, STATISTICS, Adaptation, Moves, Trace, iterate
 from esl11bench.kernels.hmc.leapfrog import new_particle
+from esl11bench.kernels.hmc.precisions import draw_precisions
 from esl11bench.kernels.hmc.rescale import Rescaling
 from esl11bench.kernels.hmc.walker import SCALARS, Walker
 from esl11bench.training.jobs import Tick
+from esl11bench.training.objective import gradient_work
 
 RESCALES_IN_TURN = 4
-GRADIENT_OVERHEAD = 3e5  # like the next, in the units of `Problem.work`
+GRADIENT_OVERHEAD = 3e5  # like the next, in the units of `gradient_work`
 _WORK_PER_CALL = 4e9  # about a tenth of a second, so that Ctrl-C is heard
 _GIBBS_SUFFICES = 4  # up to this many weights for each unit of shape, Gibbs updates soon cross the prior
 NO_ADAPTATION = Adaptation(n_planned=0, max_steps=0, adapts_step_size=False, target_acceptance=0.0)
@@ -59,6 +62,7 @@ class Tally(NamedTuple):
     n_gradients: int
     n_accepted: int
     n_divergent: int
+    family_parameters: np.ndarray  # of each draw that is kept
 
 
 class Transition:
@@ -66,42 +70,22 @@ class Transition:
 
     def __init__(self, posterior: Posterior, curvature: Curvature) -> None:
         self.posterior = posterior
-        problem = posterior.problem
-        self._trial = new_particle(problem.layout.size)
+        model = posterior.model
+        work = gradient_work(model.layout, posterior.training.inputs)
+        self._trial = new_particle(model.layout.size)
         self.moves = Moves(
             geometry=curvature.geometry,
             metric=curvature.new_metric(),
-            rescaling=_rescaling(posterior.prior, len(problem.layout.spans)),
-            hierarchy=posterior.prior.hierarchy(),
-            observed=posterior.observed,
-            steps_at_once=1 + int(_WORK_PER_CALL / problem.work),
-            gradients_per_call=1 + int(_WORK_PER_CALL / (problem.work + GRADIENT_OVERHEAD)),
+            rescaling=_rescaling(model.prior, len(model.layout.spans)),
+            hierarchy=model.prior.hierarchy(),
+            steps_at_once=1 + int(_WORK_PER_CALL / work),
+            gradients_per_call=1 + int(_WORK_PER_CALL / (work + GRADIENT_OVERHEAD)),
         )
 
-    def _walker(self, state: State, tuning: Tuning) -> Walker:
-        now = _records(1, SCALARS)[0]
-        now.loss = state.loss
-        now.noise_precision, now.freedom = state.noise
-        now.step_size = tuning.step_size
-        now.typical_steps = tuning.n_steps
-        return Walker(
-            now, state.particle, self._trial, state.precisions, tuning.curvature_factors, tuning.rescale_sizes
-        )
-
-    def _settle(self, walker: Walker, state: State, tuning: Tuning) -> Tally:
-        now = walker.now
-        state.loss = float(now.loss)
-        state.noise = Noise(float(now.noise_precision), float(now.freedom))
-        tuning.step_size = float(now.step_size)
-        tuning.n_steps = float(now.typical_steps)
-        self.posterior.n_gradients += int(now.n_gradients)
-        return Tally(int(now.n_gradients), int(now.n_accepted), int(now.n_divergent))
-
-    def gibbs(self, state: State, tuning: Tuning, rng: np.random.Generator) -> None:
-        """The Gibbs updates alone."""
-        walker = self._walker(state, tuning)
-        gibbs(walker, self.moves, rng, *self.posterior.objective.arguments)
-        self._settle(walker, state, tuning)
+    def gibbs(self, state: State, rng: np.random.Generator) -> None:
+        """Draw the prior's precisions, and then the family's own parameters, given the weights."""
+        draw_precisions(state.precisions, state.particle.position, self.moves.hierarchy, rng)
+        self.posterior.draw_family_parameters(state, rng)
 
     def run(
         self,
@@ -113,12 +97,37 @@ class Transition:
         tick: Tick,
         adaptation: Adaptation = NO_ADAPTATION,
     ) -> Tally:
-        """Take those iterations, counted from the start of warm-up or of sampling, and fill the trace."""
-        walker = self._walker(state, tuning)
-        now = walker.now
+        """Take those iterations, counted from the start of warm-up or of sampling, and fill the trace.
+
+        The kernel takes many at a time, unless the family has parameters of its own to update before each.
+        """
+        posterior = self.posterior
+        n_gradients = posterior.n_gradients
+        if math.isnan(state.loss):
+            posterior.evaluate(state)
+        posterior.adopt(state.family_parameters)
+        now = _records(1, SCALARS)[0]
         now.n_iterations = iterations.start
-        while now.n_iterations < iterations.stop:
-            n_before = now.n_iterations
-            iterate(iterations.stop, walker, self.moves, adaptation, trace, rng, *self.posterior.objective.arguments)
+        now.step_size = tuning.step_size
+        now.typical_steps = tuning.n_steps
+        walker = Walker(
+            now, state.particle, self._trial, state.precisions, tuning.curvature_factors, tuning.rescale_sizes
+        )
+        kept_parameters: list[np.ndarray] = []
+        while (n_before := int(now.n_iterations)) < iterations.stop:
+            is_frozen = adaptation.n_planned and n_before <= FROZEN_ITERATIONS
+            if not (now.is_under_way or is_frozen):
+                posterior.draw_family_parameters(state, rng)
+            now.loss = state.loss
+            now.output_curvature = posterior.loss.curvature
+            now.log_constant = posterior.loss.log_constant
+            end = n_before + 1 if len(state.family_parameters) else iterations.stop
+            iterate(end, walker, self.moves, adaptation, trace, rng, *posterior.arguments)
+            state.loss = float(now.loss)
+            kept_parameters += [state.family_parameters] * (now.n_kept - len(kept_parameters))
             tick(int(now.n_iterations - n_before))
-        return self._settle(walker, state, tuning)
+        tuning.step_size = float(now.step_size)
+        tuning.n_steps = float(now.typical_steps)
+        posterior.n_gradients += int(now.n_gradients)
+        kept = np.reshape(kept_parameters, (len(kept_parameters), len(state.family_parameters)))
+        return Tally(posterior.n_gradients - n_gradients, int(now.n_accepted), int(now.n_divergent), kept)

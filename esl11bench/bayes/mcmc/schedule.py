@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from joblib import effective_n_jobs
 
+from esl11bench.bayes.cases import TrainingSet
 from esl11bench.bayes.mcmc.adaptation import WarmUp
 from esl11bench.bayes.mcmc.chain import Chain, Draws
 from esl11bench.bayes.mcmc.curvature import Curvature
@@ -25,13 +26,13 @@ from esl11bench.bayes.mcmc.diagnostics import (
     tolerance,
 )
 from esl11bench.bayes.mcmc.moves import GRADIENT_OVERHEAD, Transition
-from esl11bench.bayes.mcmc.starting import Adam, starting_position
-from esl11bench.bayes.posterior import Model, Posterior
+from esl11bench.bayes.mcmc.starting import Adam, find_start
+from esl11bench.bayes.posterior import Model, Posterior, training_batch
 from esl11bench.training.jobs import Tick, run_jobs
-from esl11bench.training.objective import Problem
+from esl11bench.training.objective import gradient_work
 
 _WORK_PER_TRAJECTORY = 1.5e9
-_ITERATION_OVERHEAD = 3e7  # like the next, in the units of `Problem.work`
+_ITERATION_OVERHEAD = 3e7  # like the next, in the units of `gradient_work`
 _FREE_WORK = 5e9  # about a tenth of a second, which a small fit may as well spend on draws
 _STEPS_RANGE = 32, 256
 _START_SHARE = 0.6  # of the time that is left. When that is short, descent makes the best use of it
@@ -50,9 +51,9 @@ class Effort(NamedTuple):
     first_warmup: int
     most_warmup: int
     first_draws: int
-    draws_per_leg: int  # a leg is a start, a warm-up and some draws. A chain may be made of several
-    most_legs: int
-    most_draws: int  # of a chain with one leg
+    draws_per_batch: int  # each batch of a chain's draws follows a fresh start and warm-up
+    most_batches: int
+    most_draws: int  # of a chain with one batch
     most_work: float
     least_gradients: int  # that it may take, however costly
     growth: float
@@ -61,12 +62,12 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "predictions": Effort(
-        first_warmup=40, most_warmup=135, first_draws=30, draws_per_leg=45, most_legs=4, most_draws=300,
+        first_warmup=40, most_warmup=135, first_draws=30, draws_per_batch=45, most_batches=4, most_draws=300,
         most_work=5e11, least_gradients=5_000, growth=1.5, most_steps=64,
     ),
     "posterior": Effort(
-        first_warmup=150, most_warmup=25_600, first_draws=400, draws_per_leg=25_600, most_legs=1, most_draws=25_600,
-        most_work=2e13, least_gradients=100_000, growth=2.0, most_steps=256,
+        first_warmup=150, most_warmup=25_600, first_draws=400, draws_per_batch=25_600, most_batches=1,
+        most_draws=25_600, most_work=2e13, least_gradients=100_000, growth=2.0, most_steps=256,
     ),
 }  # fmt: skip
 
@@ -123,7 +124,7 @@ def _overshoots(before: Chain, after: Chain) -> bool:
 
 
 def _with_shorter_steps(before: Chain, after: Chain) -> Chain:
-    """If it overshoots. Either way, its draws in between count as warm-up."""
+    """The chain as it has moved on, without the draws in between, and with shorter steps if it overshot."""
     tuning = after.tuning
     if _overshoots(before, after):
         tuning = replace(tuning, step_size=_STEP_SHRINKAGE * tuning.step_size)
@@ -133,40 +134,43 @@ def _with_shorter_steps(before: Chain, after: Chain) -> Chain:
 class Sampler:
     """Runs the chains of one model on one training set."""
 
-    def __init__(self, model: Model, problem: Problem, request: Request, n_chains: int, clock: Clock) -> None:
+    def __init__(self, model: Model, training: TrainingSet, request: Request, n_chains: int, clock: Clock) -> None:
         self._model = model
-        self._problem = replace(problem)  # a copy, so that the model does not keep its blocked cases
+        self._training = training
+        self._work = gradient_work(model.layout, training.inputs)
         self._request = request
         self._effort = EFFORTS[request.until]
         self._clock = clock
-        curvature = Curvature(model, self._problem)
-        self._transitions = [Transition(Posterior(model, self._problem), curvature) for _ in range(n_chains)]
+        curvature = Curvature(model, self._training)
+        batch = training_batch(model, training)
+        self._transitions = [Transition(Posterior(model, training, batch), curvature) for _ in range(n_chains)]
         self._chains_per_thread = math.ceil(n_chains / min(effective_n_jobs(request.n_jobs), n_chains))
-        self._gradient_work = problem.work + GRADIENT_OVERHEAD
+        self._gradient_work = self._work + GRADIENT_OVERHEAD
         self._most_gradients = max(self._effort.most_work / self._gradient_work, self._effort.least_gradients)
         self._seconds_each = 0.0  # for one iteration of all chains, as last seen
         self._is_cut_short = False
 
-    def run(self, generators: list[np.random.Generator], n_start_epochs: int) -> Outcome:
-        chains, n_warmup = self._warm_up(generators, n_start_epochs, self._request.n_warmup)
+    def run(self, generators: list[np.random.Generator], n_start_epochs: int, parameters: np.ndarray) -> Outcome:
+        """Start from a descent of that many epochs, and from those parameters of the family."""
+        chains, n_warmup = self._warm_up(generators, n_start_epochs, parameters, self._request.n_warmup)
         if self._request.n_draws is not None:
             return self.extend(chains, self._request.n_draws)
-        outcome = self._lengthen(self._first_draws(chains), self._effort.draws_per_leg)
+        outcome = self._lengthen(self._first_draws(chains), self._effort.draws_per_batch)
 
         # Chains that still disagree are in different modes, and a new mode adds more than further draws from these.
         n_draws = outcome.chains[0].n_iterations
-        leg_gradients = _mean_gradients(outcome.chains)
-        leg_seconds = self._clock.seconds_used()
-        n_more_legs = self._effort.most_legs - 1 if self._request.n_warmup is None else 0
-        for _ in range(n_more_legs):
-            if not _is_unsettled(outcome) or not self._can_afford(outcome.chains, leg_gradients, leg_seconds):
+        batch_gradients = _mean_gradients(outcome.chains)
+        batch_seconds = self._clock.seconds_used()
+        n_more_batches = self._effort.most_batches - 1 if self._request.n_warmup is None else 0
+        for _ in range(n_more_batches):
+            if not _is_unsettled(outcome) or not self._can_afford(outcome.chains, batch_gradients, batch_seconds):
                 break
-            fresh, _ = self._warm_up([chain.rng for chain in outcome.chains], n_start_epochs, n_warmup)
-            outcome = self._draw_leg(list(map(Chain.moved_to, outcome.chains, fresh)), n_draws)
-        has_one_leg = outcome.chains[0].n_iterations == n_draws
-        if has_one_leg:
+            fresh, _ = self._warm_up([chain.rng for chain in outcome.chains], n_start_epochs, parameters, n_warmup)
+            outcome = self._draw_batch(list(map(Chain.moved_to, outcome.chains, fresh)), n_draws)
+        has_one_batch = outcome.chains[0].n_iterations == n_draws
+        if has_one_batch:
             outcome = self._lengthen(outcome, self._effort.most_draws)
-        if self._is_cut_short and not outcome.diagnostics["cut_short"]:  # the time forbade another leg
+        if self._is_cut_short and not outcome.diagnostics["cut_short"]:  # the time forbade another batch
             outcome = self._judge(outcome.chains)
         return outcome
 
@@ -180,9 +184,9 @@ class Sampler:
     def _first_draws(self, chains: list[Chain]) -> Outcome:
         n_steps = chains[0].tuning.n_steps
         n_affordable = int(_FREE_WORK / (n_steps * self._gradient_work + _ITERATION_OVERHEAD))
-        return self._draw_leg(chains, max(self._effort.first_draws, n_affordable))
+        return self._draw_batch(chains, max(self._effort.first_draws, n_affordable))
 
-    def _draw_leg(self, warmed: list[Chain], n_draws: int) -> Outcome:
+    def _draw_batch(self, warmed: list[Chain], n_draws: int) -> Outcome:
         chains = self._sample(warmed, n_draws)
         for _ in range(_MOST_SHORTENINGS if self._request.step_size is None else 0):
             if not any(map(_overshoots, warmed, chains)):
@@ -209,14 +213,14 @@ class Sampler:
         return self._judge(self._sample(chains, n_iterations))
 
     def _judge(self, chains: list[Chain]) -> Outcome:
-        monitored = monitored_predictions(self._model, self._problem, chains)
-        error = prediction_error(self._model, self._problem, chains)
+        monitored = monitored_predictions(self._model, self._training, chains)
+        error = prediction_error(self._model, self._training, chains)
         must_mix = self._request.until == "posterior"
         diagnostics, advice = diagnose(chains, monitored, error, must_mix=must_mix, cut_short=self._is_cut_short)
         return Outcome(chains, monitored, diagnostics, advice)
 
     def _warm_up(
-        self, generators: list[np.random.Generator], n_start_epochs: int, n_warmup: int | None
+        self, generators: list[np.random.Generator], n_start_epochs: int, parameters: np.ndarray, n_warmup: int | None
     ) -> tuple[list[Chain], int]:
         """The chains, and the iterations that each took: `n_warmup`, or if that is None as many as they need."""
         start_seconds = _START_SHARE * self._clock.seconds_left() / self._chains_per_thread
@@ -225,9 +229,9 @@ class Sampler:
             transition = self._transitions[index]
             adam = Adam(generators[index], tick)
             deadline = time.perf_counter() + start_seconds
-            position = starting_position(transition.posterior, adam, n_start_epochs, deadline)
+            start = find_start(self._model, self._training, parameters, adam, n_start_epochs, deadline)
             self._is_cut_short |= adam.was_hurried
-            warm_up = WarmUp.begin(transition, position, generators[index], self._request.step_size)
+            warm_up = WarmUp.begin(transition, start, generators[index], self._request.step_size)
             tick(1)
             return warm_up
 
@@ -252,13 +256,13 @@ class Sampler:
         for warm_up in warm_ups:
             tuning = replace(warm_up.final_tuning(), n_steps=n_steps)
             n_gradients = warm_up.transition.posterior.n_gradients
-            chains.append(Chain(warm_up.state, tuning, warm_up.rng, n_gradients, Draws.of([])))
+            chains.append(Chain(warm_up.state, tuning, warm_up.rng, n_gradients, Draws.none()))
         return chains, planned
 
     def _max_steps(self, warm_up: WarmUp) -> int:
         max_steps = self._request.max_steps
         if max_steps is None:
-            max_steps = int(np.clip(_WORK_PER_TRAJECTORY / self._problem.work, *_STEPS_RANGE))
+            max_steps = int(np.clip(_WORK_PER_TRAJECTORY / self._work, *_STEPS_RANGE))
             if self._request.n_draws is None:
                 max_steps = min(max_steps, self._effort.most_steps)
         if math.isinf(self._clock.limit):
@@ -274,18 +278,17 @@ class Sampler:
 
     def _needs_more(self, warm_ups: list[WarmUp]) -> bool:
         """Whether the log likelihood is still drifting by enough to matter, and there is work left to follow it."""
-        posterior = warm_ups[0].transition.posterior
         n_gradients = np.mean([warm_up.transition.posterior.n_gradients for warm_up in warm_ups])
         n_done = len(warm_ups[0].log_likelihoods)
         growth = self._effort.growth
         if growth * n_gradients > _WARMUP_SHARE * self._most_gradients or growth * n_done > self._effort.most_warmup:
             return False
         third = n_done // 3
-        losses = -np.array([warm_up.log_likelihoods for warm_up in warm_ups]) / posterior.total_weight
+        losses = -np.array([warm_up.log_likelihoods for warm_up in warm_ups]) / self._training.weights.sum()
         earlier, later = losses[:, -2 * third : -third], losses[:, -third:]
         drift = abs(later.mean() - earlier.mean())
         fluctuation = later.std(1).mean()
-        tolerated = tolerance(posterior.likelihood.loss_size(later.mean()), self._problem.n_cases)
+        tolerated = tolerance(self._model.family.loss_size(later.mean()), self._training.n_cases)
         return bool(drift > fluctuation and _DRIFT_TO_COME * drift > tolerated)
 
     def _sample(self, chains: list[Chain], n_iterations: int) -> list[Chain]:

@@ -3,27 +3,41 @@
 import time
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from esl11bench.bayes.families.likelihood import Student
-from esl11bench.bayes.posterior import Posterior
-from esl11bench.bayes.terms.grouping import NOISE_DIRECT, NOISE_WEIGHTS
+from esl11bench.bayes.cases import TrainingSet
+from esl11bench.bayes.families.base import NumericFamily
+from esl11bench.bayes.posterior import Model
 from esl11bench.bayes.terms.hierarchy import Prior
+from esl11bench.kernels.hmc.metric import FEEDS_NOISE
 from esl11bench.kernels.net import tables
 from esl11bench.network import Dense, Network
-from esl11bench.network.layout import lay_out
+from esl11bench.network.layout import Layout, lay_out
 from esl11bench.training.descent import Descender, DescentSettings
 from esl11bench.training.jobs import Tick
-from esl11bench.training.objective import Objective, Problem, starting_point
+from esl11bench.training.objective import Problem, linear_outputs, starting_point
 
-MOST_LIGHTENINGS = 3
 _ADAM = DescentSettings("adam", 0.01, "cosine", batch_size=64, weight_decay=1.0)
-_DECAY_PER_VARIANCE = 5.0  # about a typical weight's prior precision
-_HELD_OUT_SHARE = 0.15
-_FEWEST_HELD_OUT = 8
-_CASES_PER_FINE_DESCENT = 128_000
-_NOISE_WEIGHT = 0.01
+
+
+class RegressionStart(NamedTuple):
+    n_trials: int = 3  # descents with held-out cases, after each of which the weight decay may be lowered
+    held_out_share: float = 0.15
+    fewest_held_out: int = 8  # with fewer, their errors say too little
+    decay_per_variance: float = 5.0  # about a typical weight's prior precision
+    cases_per_fine_descent: int = 128_000  # a descent with a lower decay has more to fit, so it sees at least so many
+    least_slope: float = 0.8  # of held-out scores on their fitted values. Below it, the descent has fitted noise
+    noise_weight: float = 0.01  # the size of the first weights into the noise, which descent does not fit
+
+
+REGRESSION = RegressionStart()
+
+
+class Start(NamedTuple):
+    position: np.ndarray
+    family_parameters: np.ndarray
 
 
 @dataclass
@@ -47,43 +61,60 @@ class Adam:
         return descender.parameters
 
 
-def _centre_problem(posterior: Posterior, likelihood: Student) -> Problem:
-    """Descent fits only the centre of a noisy target."""
-    problem = posterior.problem
-    network = problem.layout.network
-    layout = lay_out(Network(network.input_shape, [*network.layers[:-1], Dense(1)]), min(problem.layout.n_direct, 1))
-    # Squared error would chase an outlier that Student noise lets be.
-    centres = posterior.targets[:, 0].clip(*likelihood.typical_range)
-    targets = np.column_stack([centres, posterior.case_weights])
-    return replace(problem, layout=layout, targets=targets, loss_kind=tables.SQUARED)
+def _problem(layout: Layout, training: TrainingSet, targets: np.ndarray, loss_kind: int) -> Problem:
+    return Problem(layout, training.inputs, np.column_stack([targets, training.weights]).astype(np.float32), loss_kind)
 
 
-def _mean_squared_error(problem: Problem, parameters: np.ndarray) -> float:
-    centres, case_weights = problem.targets.T
-    errors = Objective(problem).outputs(parameters)[:, 0] - centres
-    return float(np.average(errors**2, weights=case_weights))
+def _held_out_slope(scores: np.ndarray, fitted: np.ndarray, weights: np.ndarray) -> float:
+    """The factor by which fitted values should shrink. It is 1 unless they clearly should."""
+    gaps = fitted - np.average(fitted, weights=weights)
+    slope = weights @ (gaps * scores) / (weights @ gaps**2 or 1)
+    return 1.0 if slope > REGRESSION.least_slope else max(float(slope), 0.01)
 
 
-def _fit_centre(problem: Problem, adam: Adam, n_epochs: int, deadline: float) -> np.ndarray:
-    """The less noise, the less the prior counts. So the decay is lightened for as long as held-out errors fall.
+def _shrink_output(layout: Layout, position: np.ndarray, slope: float, mean: float) -> None:
+    """Change the net's one output, in place, to  mean + slope * (output - mean)."""
+    first, last = layout.spans[0], layout.spans[-1]
+    position[first.weights.start : first.biases.stop].reshape(-1, first.weight_shape[-1])[:, : layout.n_direct] *= slope
+    position[last.weights.start : last.biases.stop] *= slope
+    position[last.biases] += (1 - slope) * mean
 
-    From a start that is too smooth, a chain takes its misfit for noise, and is very slow to give that up.
+
+def _fit_scores(
+    layout: Layout, family: NumericFamily, training: TrainingSet, parameters: np.ndarray, adam: Adam, n_epochs: int,
+    deadline: float,
+) -> Start:  # fmt: skip
+    """Least squares on the family's scores, with as much freedom as held-out cases favour.
+
+    From a start that is too smooth, a chain takes its misfit for noise, and from one that is too rough it takes the
+    noise for signal. It is very slow to give either up.
     """
-    position = starting_point(problem.layout, adam.rng)
+    _, y, weights = training
+    position = starting_point(layout, adam.rng)
+    scores = family.scores(y, parameters, np.zeros(len(y)))
     decay = _ADAM.weight_decay
-    n_held_out = int(_HELD_OUT_SHARE * problem.n_cases)
-    if n_held_out >= _FEWEST_HELD_OUT:
-        held_out, fitting = map(problem.take, np.split(adam.rng.permutation(problem.n_cases), [n_held_out]))
+    slope = 1.0
+    n_held_out = int(REGRESSION.held_out_share * len(y))
+    if n_held_out >= REGRESSION.fewest_held_out:
+        held_out, fitting = np.split(adam.rng.permutation(len(y)), [n_held_out])
         halfway = (time.perf_counter() + deadline) / 2
         n_epochs //= 2
-        for _ in range(MOST_LIGHTENINGS):
-            position = adam.descend(fitting, position, decay, n_epochs, halfway)
-            lighter = _DECAY_PER_VARIANCE * _mean_squared_error(held_out, position)
-            if lighter > decay / 2 or adam.was_hurried:
+        for _ in range(REGRESSION.n_trials):
+            problem = _problem(layout, training.take(fitting), scores[fitting], tables.SQUARED)
+            position = adam.descend(problem, position, decay, n_epochs, halfway)
+            fitted = linear_outputs(layout, [position], training.inputs)[0, :, 0].astype(float)
+            error = np.average((fitted - scores)[held_out] ** 2, weights=weights[held_out])
+            slope = _held_out_slope(scores[held_out], fitted[held_out], weights[held_out])
+            fitted = scores.mean() + slope * (fitted - scores.mean())
+            parameters, scores = family.refined(y, weights, parameters, fitted, adam.rng)
+            lower = REGRESSION.decay_per_variance * error
+            if lower > decay / 2 or adam.was_hurried:
                 break
-            decay = lighter
-            n_epochs = max(n_epochs, _CASES_PER_FINE_DESCENT // max(problem.n_cases, 256))
-    return adam.descend(problem, position, decay, n_epochs, deadline)
+            decay = lower
+            n_epochs = max(n_epochs, REGRESSION.cases_per_fine_descent // max(len(y), 256))
+    position = adam.descend(_problem(layout, training, scores, tables.SQUARED), position, decay, n_epochs, deadline)
+    _shrink_output(layout, position, slope, scores.mean())
+    return Start(position, parameters)
 
 
 def _near_offsets(prior: Prior, rng: np.random.Generator) -> np.ndarray:
@@ -95,16 +126,25 @@ def _near_offsets(prior: Prior, rng: np.random.Generator) -> np.ndarray:
     return position
 
 
-def starting_position(posterior: Posterior, adam: Adam, n_epochs: int, deadline: float) -> np.ndarray:
+def find_start(
+    model: Model, training: TrainingSet, parameters: np.ndarray, adam: Adam, n_epochs: int, deadline: float
+) -> Start:
+    """`parameters` are a first guess at the family's own."""
     rng = adam.rng
-    prior = posterior.prior
-    problem = posterior.problem
+    layout, prior, family = model.layout, model.prior, model.family
     if prior.is_fixed.any():
-        return _near_offsets(prior, rng)
-    if not isinstance(posterior.likelihood, Student):
-        return adam.descend(problem, starting_point(problem.layout, rng), _ADAM.weight_decay, n_epochs, deadline)
-    feeds_noise = np.isin(prior.names, [NOISE_WEIGHTS, NOISE_DIRECT])[prior.group_labels]
-    position = np.empty(len(feeds_noise), np.float32)
-    position[~feeds_noise] = _fit_centre(_centre_problem(posterior, posterior.likelihood), adam, n_epochs, deadline)
-    position[feeds_noise] = rng.normal(0, _NOISE_WEIGHT, feeds_noise.sum())
-    return position
+        return Start(_near_offsets(prior, rng), parameters)
+    if not isinstance(family, NumericFamily):
+        targets = family.likelihood(training.y, training.weights).loss(parameters).targets
+        problem = _problem(layout, training, targets, family.loss_kind)
+        position = adam.descend(problem, starting_point(layout, rng), _ADAM.weight_decay, n_epochs, deadline)
+        return Start(position, parameters)
+
+    network = layout.network
+    if family.has_noise_output:
+        layout = lay_out(Network(network.input_shape, [*network.layers[:-1], Dense(1)]), min(layout.n_direct, 1))
+    of_centre = _fit_scores(layout, family, training, parameters, adam, n_epochs, deadline)
+    feeds_noise = np.array([group.feeds == FEEDS_NOISE for group in prior.groups])[prior.group_labels]
+    position = rng.normal(0, REGRESSION.noise_weight, len(feeds_noise))
+    position[~feeds_noise] = of_centre.position
+    return of_centre._replace(position=position)

@@ -19,7 +19,7 @@ from esl11bench.pickling import register, stored
 class Group:
     name: str
     parameters: np.ndarray  # their positions
-    feeds: int  # the layer, among those with weights, to whose sums they add
+    feeds: int  # the layer, among those with weights, to whose sums they add; or FEEDS_NOISE
     width_squared: float  # W^2
     shape: float  # a
     input_shape: float | None = None  # a1

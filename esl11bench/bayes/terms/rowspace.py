@@ -8,6 +8,7 @@ in training, which gives each row exactly the predictive distribution of the ful
 several rows their joint distribution, for which the weights outside must really be drawn.
 """
 
+import copy
 from functools import reduce
 
 import numpy as np
@@ -49,7 +50,8 @@ class RowSpace:
 
     def __init__(self, inputs: Inputs) -> None:
         n_cases, self.n_inputs = inputs.X.shape
-        self.anchors = inputs if n_cases < self.n_inputs else None
+        self.is_wide = n_cases < self.n_inputs
+        self.anchors = inputs if self.is_wide else None
         if self.anchors:
             products = _inner_products(inputs, inputs)
         else:
@@ -77,20 +79,30 @@ class RowSpace:
             reduced[rows, -1] = np.sqrt(np.where(outside > 1e-9 * whole, outside, 0))
         return Inputs(np.ascontiguousarray(reduced[:, : self.n_columns]))
 
+    def without_rows(self) -> "RowSpace":
+        """The same basis, held as directions among the inputs, so that it keeps no training row."""
+        held = copy.copy(self)
+        if self.anchors:
+            held.axes = self._in_inputs(np.eye(self.rank)).T
+            held.anchors = None
+        return held
+
     @property
     def has_outside(self) -> bool:
         return self.n_columns > self.rank
 
+    def _in_inputs(self, coordinates: np.ndarray) -> np.ndarray:
+        """The scaled rows that have those coordinates, and nothing outside them."""
+        shares = coordinates.astype(float) @ self.axes.T
+        if not self.anchors:
+            return shares
+        anchors, offsets = self.anchors
+        rows = shares @ anchors.astype(float)
+        return rows if offsets is None else rows + np.outer(shares.sum(1), offsets)
+
     def outside(self, inputs: Inputs, coordinates: np.ndarray) -> np.ndarray:
         """What each row's coordinates leave out of it, shaped (row, input)."""
-        inside = coordinates.astype(float) @ self.axes.T
-        if self.anchors:
-            anchors, offsets = self.anchors
-            shares = inside
-            inside = shares @ anchors.astype(float)
-            if offsets is not None:
-                inside += np.outer(shares.sum(1), offsets)
-        return inputs.dense() - inside
+        return inputs.dense() - self._in_inputs(coordinates)
 
     def input_variances(self, moments: np.ndarray) -> np.ndarray:
         """The mean square of each original input's weights, from the second moments of the reduced ones."""

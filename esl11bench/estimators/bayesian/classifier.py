@@ -1,18 +1,19 @@
 """The Bayesian net for classes."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
-from sklearn.utils.multiclass import check_classification_targets
 
 from esl11bench.aliases import Matrix, MatrixLike
-from esl11bench.bayes import calibration
-from esl11bench.bayes.cases import Cases, merged_cases, separate_cases
-from esl11bench.bayes.design import Labels
-from esl11bench.bayes.families.likelihood import Categorical
-from esl11bench.bayes.priors import CLASSIC_CLASSIFIER, NetPrior
+from esl11bench.bayes.calibration import calibrate
+from esl11bench.bayes.cases import Cases, merged_cases
+from esl11bench.bayes.families.categorical import Categorical
+from esl11bench.bayes.fitted import FittedNet
+from esl11bench.bayes.priors import FOR_CLASSIFIERS
+from esl11bench.errors import InputError
 from esl11bench.estimators.base import NetClassifier
 from esl11bench.estimators.bayesian.fitted import BayesianNet
+from esl11bench.training.scaling import Inputs
 
 
 class BayesianNetClassifier(NetClassifier, BayesianNet):
@@ -63,7 +64,7 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
     n_gradients_ : int
         Full-batch gradients of all chains, warm-up included.
     network_ : Network
-        Without the steps, curves and direct links.
+        Without the thresholds, curves and direct links.
     classes_ : ndarray
 
     Examples
@@ -75,42 +76,26 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
     True
     """
 
-    _classic_prior = CLASSIC_CLASSIFIER
-    _doubt = 0.0
+    _named_priors = FOR_CLASSIFIERS
     _effect_label = "Mean probability"
 
+    def _family_targets(self, y: np.ndarray) -> np.ndarray:
+        is_known = np.isin(y, self.classes_)
+        if not is_known.all():
+            raise InputError(f"y holds the label {y[~is_known][0]}, which is not among the classes {self.classes_}")
+        return np.searchsorted(self.classes_, y)
+
     def _find_cases(self, codes: Matrix, y: np.ndarray, row_weights: np.ndarray) -> Cases:
-        if self.prior == "classic":
-            return separate_cases(row_weights)
-        check_classification_targets(y)
-        _, classes = np.unique(y, return_inverse=True)
-        return merged_cases(codes, classes, row_weights)
+        are_counts = (row_weights == row_weights.round()).all()
+        return merged_cases(codes, y, row_weights if are_counts else row_weights / row_weights.mean())
 
-    def _labels(self, targets: np.ndarray, case_weights: np.ndarray) -> Labels:
-        classes = targets[:, 0].astype(int) if targets.shape[1] == 1 else targets.argmax(1)
-        return Labels(classes, case_weights, len(self.classes_))
-
-    def _new_likelihood(self, prior: NetPrior, targets: np.ndarray, typical: np.ndarray) -> Categorical:
+    def _new_family(self, inputs: Inputs, y: np.ndarray, cases: Cases) -> Categorical:
         return Categorical(len(self.classes_), self.network_.n_outputs)
 
-    def _calibrate(self) -> None:
-        self._doubt = 0.0
-        self._blend_shares = None
-        if self._net_prior().calibrated:
-            training = self._training_set()
-            self._doubt = calibration.doubt(training.targets[:, -1].sum(dtype=float))
-            self._blend_shares = calibration.blend_shares(self._model, training, self._chains)
-
-    def _probabilities(self, linear: np.ndarray) -> np.ndarray:
-        return (1 - self._doubt) * super()._probabilities(linear) + self._doubt / len(self.classes_)
-
-    def _as_reported(self, log_densities: np.ndarray) -> np.ndarray:
-        if not self._doubt:
-            return log_densities
-        return np.logaddexp(log_densities + math.log1p(-self._doubt), math.log(self._doubt / len(self.classes_)))
-
-    def _expected(self, outputs: np.ndarray) -> np.ndarray:
-        return self._probabilities(outputs)
+    def _completed(self, net: FittedNet) -> FittedNet:
+        if not self._defaults().prior.calibrated:
+            return net
+        return replace(net, calibration=calibrate(net.model, net.training_set(), net.chains))
 
     def predict_proba_draws(self, X: MatrixLike) -> np.ndarray:
         """Each draw's probabilities.
@@ -124,7 +109,8 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
         ndarray
             Shaped (chain, draw, row, class).
         """
-        return self._probabilities(self._as_predicted(self._joint_outputs(X)))
+        codes = self._new_codes(X)
+        return self._net.joint_means(codes)
 
     def predict_proba(self, X: MatrixLike) -> np.ndarray:
         """The posterior mean of the class probabilities.
@@ -138,5 +124,5 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
         ndarray
             Shaped (row, class), in the order of `classes_`.
         """
-        inputs = self._inputs(X)
-        return self._summarise(inputs, lambda outputs, _: self._probabilities(self._as_predicted(outputs)).mean(0))
+        codes = self._new_codes(X)
+        return self._net.summarise(codes, lambda predictive, _: predictive.means().mean(0))

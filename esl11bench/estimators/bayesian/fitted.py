@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Hashable
-from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Self
 
@@ -15,9 +14,8 @@ from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from esl11bench.aliases import Matrix, MatrixLike
-from esl11bench.bayes import assess, calibration, explain
-from esl11bench.bayes.mcmc.chain import pooled_noise
-from esl11bench.bayes.mcmc.diagnostics import monitored_predictions
+from esl11bench.bayes import assess, explain
+from esl11bench.bayes.families.base import Predictive
 from esl11bench.errors import InputError
 from esl11bench.estimators.bayesian.base import SampledNet
 from esl11bench.network import Dense
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
 
 _EFFECT_ROWS = 200
 _EFFECT_VALUES = 60
-_FEWEST_LOO_DRAWS = 25  # the tail that is smoothed must hold five
 
 
 def check_share(name: str, share: float) -> None:
@@ -41,25 +38,6 @@ def _dense(codes: Matrix) -> np.ndarray:
 
 class BayesianNet(SampledNet):
     _effect_label: str
-    _blend_shares: np.ndarray | None = None  # a calibrated classifier's, for each draw of a chain
-
-    def _as_reported(self, log_densities: np.ndarray) -> np.ndarray:
-        """From the likelihood's log densities to those of the predictions that the user gets."""
-        raise NotImplementedError
-
-    def _as_predicted(self, outputs: np.ndarray) -> np.ndarray:
-        """From the outputs of all the draws to those behind the predictions that the user gets."""
-        if self._blend_shares is None:
-            return outputs
-        by_chain = outputs.reshape(len(self._chains), -1, *outputs.shape[-2:])
-        return calibration.blended(by_chain, self._blend_shares).reshape(outputs.shape)
-
-    def _expected(self, outputs: np.ndarray) -> np.ndarray:
-        """Each draw's prediction, shaped (draw, row, class), or (draw, row, 1) for a regressor."""
-        raise NotImplementedError
-
-    def _exported(self, monitored: np.ndarray) -> dict[str, np.ndarray]:
-        return {"prediction": monitored}
 
     def log_predictive_density(self, X: MatrixLike, y: ArrayLike) -> np.ndarray:
         """The log of the probability, or density, that the posterior gives each row's target.
@@ -72,27 +50,25 @@ class BayesianNet(SampledNet):
         Returns
         -------
         ndarray
-            One value for each row. A density is in y's own units.
+            One value for each row. A density is in y's own units. A value that many training rows share has its
+            probability spread evenly over a cell, which reaches halfway to the neighbouring training values.
         """
-        inputs = self._inputs(X)
+        codes = self._new_codes(X)
         y = self._checked_targets(y)
-        check_consistent_length(inputs.X, y)
-        targets = self._encode(y)
-        noise = pooled_noise(self._chains)
+        check_consistent_length(codes, y)
+        targets = self._family_targets(y)
 
-        def averaged(outputs: np.ndarray, rows: slice) -> np.ndarray:
-            log_densities = self._model.likelihood.log_densities(self._as_predicted(outputs), noise, targets[rows])
-            return logsumexp(log_densities, axis=0) - math.log(len(outputs))
+        def averaged(predictive: Predictive, rows: slice) -> np.ndarray:
+            return logsumexp(predictive.log_densities(targets[rows]), axis=0) - math.log(self._net.n_draws)
 
-        return self._as_reported(self._summarise(inputs, averaged))
+        return self._net.summarise(codes, averaged)
 
     def loo(self) -> assess.LeaveOneOut:
         """Estimate leave-one-out log predictive densities, by Pareto-smoothed importance sampling.
 
-        It warns of rows whose figures are unreliable. It does not undo the choice of steps and curves, or any
-        screening, which saw the row's target. A row of weight above one loses one unit of it, and rows of weight zero
-        are absent. A classifier's draws are taken before they are blended, so on separable classes the figures are
-        a little worse than its own.
+        It scores the distribution that the predictions come from, and warns of rows whose figures are unreliable.
+        It does not undo the choice of thresholds and curves, or any screening, which saw the row's target. A row of
+        weight above one loses one unit of it, and rows of weight zero are absent.
 
         Returns
         -------
@@ -100,30 +76,14 @@ class BayesianNet(SampledNet):
             With `elpd`, `se` and `p`; `elpd_i` and `pareto_k` for each training row; and the `unreliable` rows.
         """
         check_is_fitted(self)
-        training = self._training_set()
-        noise = pooled_noise(self._chains)
-        n_draws = sum(chain.n_draws for chain in self._chains)
-        if n_draws < _FEWEST_LOO_DRAWS:
-            raise InputError(f"loo needs {_FEWEST_LOO_DRAWS} draws, and there are {n_draws}. Call sample_more().")
-
-        def smoothed(outputs: np.ndarray, rows: slice) -> np.ndarray:
-            targets = training.targets[rows]
-            log_densities = self._model.likelihood.log_densities(outputs, noise, targets[:, :-1])
-            return assess.smoothed_scores(log_densities, targets[:, -1])
-
-        held_out, in_fit, shapes = self._summarise(training.inputs, smoothed, axis=1)[:, self._cases_of_rows]
-        return assess.leave_one_out(self._as_reported(held_out), self._as_reported(in_fit), shapes, n_draws)
+        return self._net.leave_one_out()
 
     @property
     def relevances_(self) -> pd.Series:
         check_is_fitted(self)
         if not isinstance(self.network_.layers[0], Dense):
             raise AttributeError("Relevances need a network whose first layer is Dense")
-        if self._model.is_whitened:
-            rows = self._known_neighbourhood().landmarks
-            by_column = explain.shuffling_effects(self._model, self._features, self._chains, rows, self._expected)
-        else:
-            by_column = explain.weight_sizes(self._model, self._features, self._chains)
+        by_column = self._net.relevances()
         sizes = [by_column.get(column, 0.0) for column in range(self.n_features_in_)]
         return pd.Series(sizes, index=self._column_names() or None, name="relevance")
 
@@ -158,13 +118,10 @@ class BayesianNet(SampledNet):
         background = _dense(codes[rows]).astype(float)
         grid, values = self._column_grid(position, seen[~np.isnan(seen)], _EFFECT_VALUES)
 
-        def expected(outputs: np.ndarray, _: slice) -> np.ndarray:
-            return self._expected(self._as_predicted(outputs))
-
         curves = []
         for code in grid:
             background[:, position] = code
-            curves.append(self._summarise(self._features(background), expected, axis=1).mean(1))
+            curves.append(self._net.summarise(background, lambda predictive, _: predictive.means(), axis=1).mean(1))
         low, high = np.quantile(curves, [(1 - coverage) / 2, (1 + coverage) / 2], axis=1)
         mean = np.mean(curves, axis=1)
         effect = pd.DataFrame({"value": values.repeat(mean.shape[1])})
@@ -191,9 +148,6 @@ class BayesianNet(SampledNet):
         label = f"{self._effect_label}, {coverage:.0%} band"
         return explain.effect_figure(effect, name, label, is_category=self._is_category(position))
 
-    def _known_neighbourhood(self) -> explain.Neighbourhood:
-        return self._neighbourhood or explain.Neighbourhood.of(self._training_set().inputs)
-
     def novelty(self, X: MatrixLike) -> np.ndarray:
         """How far each row lies from the training data. Above 1, it is outside them.
 
@@ -205,13 +159,13 @@ class BayesianNet(SampledNet):
         -------
         ndarray
             The distance, in scaled inputs, to the nearest of up to 1,000 training rows, over the distance within
-            which 99% of those have another.
+            which 99% of those have another. A thinned model measures to the means of groups of rows instead.
         """
-        inputs = self._inputs(X)
-        return self._known_neighbourhood().novelty(inputs)
+        codes = self._new_codes(X)
+        return self._net.novelty(codes)
 
     def thin(self, n_draws: int) -> Self:
-        """A smaller, faster copy for serving. It keeps only the training rows that `novelty` needs.
+        """A smaller, faster copy for serving. It holds no training row.
 
         Parameters
         ----------
@@ -224,16 +178,8 @@ class BayesianNet(SampledNet):
         """
         check_is_fitted(self)
         check_scalar(n_draws, "n_draws", Integral, min_val=1)
-        n_stored = self._chains[0].n_draws
-        n_each = min(math.ceil(n_draws / len(self._chains)), n_stored)
-        kept = np.linspace(n_stored - 1, 0, n_each).round().astype(int)[::-1]
         thinned = copy.copy(self)
-        thinned._chains = [replace(chain, draws=chain.draws.take(kept)) for chain in self._chains]
-        if self._blend_shares is not None:
-            thinned._blend_shares = self._blend_shares[kept]
-        thinned._neighbourhood = self._known_neighbourhood()
-        thinned._training = None
-        thinned._cases_of_rows = np.empty(0, int)
+        thinned._net = self._net.thinned(n_draws)
         return thinned
 
     def to_arviz(self) -> object:
@@ -242,9 +188,10 @@ class BayesianNet(SampledNet):
         Returns
         -------
         xarray.DataTree
-            The posterior holds each group's scale, the log likelihood, and the predictions on which R-hat is
-            based. Weights are left out, as they are not identified.
+            The posterior holds each group's scale, the family's own parameters, the total log likelihood, and the
+            predictions on which R-hat is based. Weights are left out, as they are not identified. The group
+            `log_likelihood` has each row's log density, without its weight, for ArviZ's `loo` and `compare`. The
+            coordinates `row` and `observation` are positions in the training table.
         """
         check_is_fitted(self)
-        monitored = monitored_predictions(self._model, self._training_set(), self._chains)
-        return assess.to_data_tree(self._model, self._chains, self._exported(monitored))
+        return self._net.to_data_tree()

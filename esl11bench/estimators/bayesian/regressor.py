@@ -1,72 +1,59 @@
-"""The Bayesian net for a continuous target."""
+"""The Bayesian net for a number."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils._param_validation import StrOptions
+from sklearn.base import RegressorMixin
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
-from esl11bench.bayes.cases import Cases, cases_without_copies, separate_cases
-from esl11bench.bayes.design import Labels
-from esl11bench.bayes.families.likelihood import Continuous, Gaussian, Student
-from esl11bench.bayes.families.mixture import Mixture
-from esl11bench.bayes.mcmc.chain import pooled_noise
-from esl11bench.bayes.priors import CLASSIC_REGRESSOR, NetPrior
+from esl11bench.bayes.cases import Cases, cases_without_copies
+from esl11bench.bayes.extrapolation import measure_extrapolation
+from esl11bench.bayes.families import NOISES
+from esl11bench.bayes.families.base import Family, NumericPredictive, Predictive, Targets
+from esl11bench.bayes.fitted import FittedNet
+from esl11bench.bayes.priors import FOR_REGRESSORS, NetPrior
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import NetRegressor
 from esl11bench.estimators.bayesian.fitted import BayesianNet, check_share
+from esl11bench.estimators.settings import AUTO, NONE, Allowed, Settings, one_of
 from esl11bench.network import Network
 from esl11bench.training.scaling import Inputs
 
-_LEAST_NOISE = 1e-3  # of a standardised target; below it float32 and the sampler's steps give out
-_CHECKED_ROWS = 2000
-_CHECKED_DRAWS = 10
-_NOTABLE_BIAS = 0.2  # of the residuals' deviation
-_FEWEST_ALIKE = 4
-_EXPLAINED_SHARE = 0.6  # of a leaf's rows, far on the same side
-_OUTLIER_REACH = 2.0  # times the span of the middle four fifths of the targets
+Bounds = tuple[float | None, float | None]
 
 
-def _resolution(targets: np.ndarray) -> float:
-    """The step to which most targets seem to be rounded, or zero."""
-    values, which, counts = np.unique(targets, return_inverse=True, return_counts=True)
-    if len(values) < 2:
-        return 0.0
-    gaps = np.diff(values)
-    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    return float(np.median(np.where(counts > 1, nearest, 0)[which]))
+def _are_bounds(value: object) -> bool:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        return False
+    low = -math.inf if value[0] is None else value[0]
+    high = math.inf if value[1] is None else value[1]
+    return isinstance(low, Real) and isinstance(high, Real) and low < high
 
 
-def _without_outliers(scaled: Inputs, y: np.ndarray) -> np.ndarray:
-    """Clip the far targets, unless the inputs tell which rows have them: then they are an effect to be learned."""
-    from sklearn.tree import DecisionTreeClassifier  # slow to load, and serving does not need it
+class BayesianNetRegressor(RegressorMixin, BayesianNet):
+    """A Bayesian neural net for one number, be it a measurement, a count or an amount.
 
-    low, high = np.quantile(y, [0.1, 0.9])
-    reach = _OUTLIER_REACH * (high - low)
-    sides = np.sign(y - y.clip(low - reach, high + reach))
-    if not reach or not sides.any():
-        return y
-    tree = DecisionTreeClassifier(criterion="entropy", max_depth=4, min_samples_leaf=_FEWEST_ALIKE, random_state=0)
-    shares = tree.fit(scaled.X, sides).predict_proba(scaled.X)
-    is_explained = shares[np.arange(len(y)), np.searchsorted(tree.classes_, sides)] > _EXPLAINED_SHARE
-    explained = y[is_explained]
-    return y.clip(explained.min(initial=low - reach), explained.max(initial=high + reach))
-
-
-class BayesianNetRegressor(NetRegressor, BayesianNet):
-    """A Bayesian neural net for one continuous target, with noise that it learns.
+    The net predicts a score, with noise that it learns. A monotone map, which it also learns, takes the score to the
+    target. docs/sampler.md gives the model.
 
     Parameters
     ----------
     hidden_layer_sizes, network, activation, prior, ard, until, time_limit, n_chains, n_warmup, n_draws
         As for `BayesianNetClassifier`.
-    noise : {"auto", "gaussian", "student", "varying"}
-        Gaussian of one size; Student's, with tails as heavy as the data show; or Gaussian of a size that varies with
-        the inputs. "auto" has both heavy tails and a varying size, but is Gaussian under `prior="classic"`,
-        and "varying" if one value holds most rows.
+    noise : {"auto", "gaussian", "student", "varying", "poisson"}
+        The noise of the score: Gaussian of one size; Student's, with tails as heavy as the data show; or Gaussian of
+        a size that varies with the inputs. "auto" has both heavy tails and a varying size, but is Gaussian under
+        `prior="classic"`. "poisson" is instead the Poisson distribution of counts, whose log rate the net gives.
+    warp : {"auto", "none"}
+        "auto" learns the map, and shrinks it towards a straight line. "none" fits the targets as they are, as do
+        `prior="classic"` and `scaling="none"`.
+    bounds : "auto", (low, high) or None
+        The target's floor and ceiling, either of which may be None. "auto" takes those that the training targets
+        show, and None says that there are none.
     step_size, max_steps, max_memory_mb, scaling, n_jobs, verbose, random_state
         As for `BayesianNetClassifier`.
 
@@ -85,11 +72,12 @@ class BayesianNetRegressor(NetRegressor, BayesianNet):
     True
     """
 
-    _classic_prior = CLASSIC_REGRESSOR
-    _settings_of_release = BayesianNet._settings_of_release | {"noise": "auto"}
+    _named_priors = FOR_REGRESSORS
     _effect_label = "Mean prediction"
-    _parameter_constraints = BayesianNet._parameter_constraints | {
-        "noise": [StrOptions({"auto", "gaussian", "student", "varying"})]
+    _allowed: ClassVar[Settings] = {
+        "noise": one_of(*NOISES),
+        "warp": one_of("auto", "none"),
+        "bounds": AUTO | NONE | Allowed("a pair (low, high) of rising numbers or None", _are_bounds),
     }
 
     def __init__(
@@ -100,6 +88,8 @@ class BayesianNetRegressor(NetRegressor, BayesianNet):
         activation: str = "tanh",
         prior: str | NetPrior = "auto",
         noise: str = "auto",
+        warp: str = "auto",
+        bounds: str | Bounds | None = "auto",
         ard: bool = False,
         until: str = "predictions",
         time_limit: float | None = None,
@@ -121,85 +111,50 @@ class BayesianNetRegressor(NetRegressor, BayesianNet):
             random_state=random_state,
         )  # fmt: skip
         self.noise = noise
+        self.warp = warp
+        self.bounds = bounds
 
-    @property
-    def _noise_kind(self) -> str:
-        return "gaussian" if self.noise == "auto" and self.prior == "classic" else self.noise
+    def _learn_targets(self, y: np.ndarray) -> int:
+        return 1
+
+    def _family_targets(self, y: np.ndarray) -> np.ndarray:
+        return y
 
     def _find_cases(self, codes: Matrix, y: np.ndarray, row_weights: np.ndarray) -> Cases:
-        row_weights = row_weights / row_weights.mean()
-        cases = cases_without_copies(codes, y, row_weights)
-        if self.prior == "classic" and len(cases.rows) == len(y):
-            return separate_cases(row_weights)
-        return cases
+        return cases_without_copies(codes, y, row_weights / row_weights.mean())
 
-    def _typical_targets(self, scaled: Inputs, y: np.ndarray) -> np.ndarray:
-        if self._noise_kind in ("auto", "student"):
-            y = _without_outliers(scaled, y)
-            self._learn_targets(y)
-        return self._encode(y)
+    def _new_family(self, inputs: Inputs, y: np.ndarray, cases: Cases) -> Family:
+        defaults = self._defaults()
+        low, high = (None, None) if self.bounds is None or isinstance(self.bounds, str) else self.bounds
+        targets = Targets(
+            y=y,
+            weights=cases.weights,
+            counts=cases.weights.clip(1, cases.n_rows),
+            inputs=inputs,
+            prior=replace(defaults.prior, warp=None) if self.warp == "none" else defaults.prior,
+            noise=defaults.noise if self.noise == "auto" else self.noise,
+            bounds=None if isinstance(self.bounds, str) else (low, high),
+            is_scaled=self.scaling != "none",
+        )
+        return NOISES[targets.noise](targets)
 
-    def _labels(self, targets: np.ndarray, case_weights: np.ndarray) -> Labels:
-        return Labels(targets[:, 0], case_weights, 0)
-
-    def _new_likelihood(self, prior: NetPrior, targets: np.ndarray, typical: np.ndarray) -> Continuous:
-        kind = self._noise_kind
-        if kind == "gaussian" and self.prior == "classic":
-            return Gaussian(prior.noise)
-        _, counts = np.unique(targets, return_counts=True)
-        if kind == "auto" and counts.max() > len(targets) / 2:
-            kind = "varying"  # heavy tails would take every other value for an outlier
-        return Student(
-            prior.noise,
-            is_heavy_tailed=kind in ("auto", "student"),
-            is_varying=kind in ("auto", "varying"),
-            # Rounding alone gives this much noise. With less, a few values would be fitted by spikes.
-            least_variance=max(_resolution(targets) ** 2 / 12, _LEAST_NOISE**2),
-            typical_range=(float(typical.min()), float(typical.max())),
+    def _completed(self, net: FittedNet) -> FittedNet:
+        if not (self._defaults().prior.curves and net.model.is_whitened and len(net.features.expansion.numbers)):
+            return net
+        return replace(
+            net, extrapolation=measure_extrapolation(net.model, net.features, net.training_set(), net.chains)
         )
 
-    def _check_fit(self) -> None:
-        likelihood = self._model.likelihood
-        if not isinstance(likelihood, Student) or not likelihood.is_heavy_tailed:
-            return
-        training = self._training_set()
-        some = training.take(np.arange(0, training.n_cases, 1 + training.n_cases // _CHECKED_ROWS))
-        last_draws = [chain.draws.parameters[-_CHECKED_DRAWS:] for chain in self._chains]
-        residuals = some.targets[:, 0] - self._model.outputs(last_draws, some.inputs)[..., 0].mean(0, dtype=float)
-        bias = np.average(residuals, weights=some.targets[:, -1])
-        if abs(bias) > residuals.std() * max(_NOTABLE_BIAS, 4 / math.sqrt(some.n_cases)):
-            warnings.warn(
-                f"The noise is skewed, so predict gives a typical target and not the mean: the training targets differ "
-                f'from it by {bias * self._target_scale[0]:+.3g} on average. For the mean, use noise="gaussian".',
-                stacklevel=4,
-            )
+    def _summarise(self, X: MatrixLike, summary: Callable[[NumericPredictive], np.ndarray]) -> np.ndarray:
+        def of_block(predictive: Predictive, _: slice) -> np.ndarray:
+            assert isinstance(predictive, NumericPredictive)
+            return summary(predictive)
 
-    def _as_reported(self, log_densities: np.ndarray) -> np.ndarray:
-        return log_densities - np.log(self._target_scale[0])
-
-    def _in_own_units(self, values: np.ndarray) -> np.ndarray:
-        return values * self._target_scale[0] + self._target_mean[0]
-
-    def _expected(self, outputs: np.ndarray) -> np.ndarray:
-        return self._in_own_units(outputs[..., :1].astype(float))
-
-    def _exported(self, monitored: np.ndarray) -> dict[str, np.ndarray]:
-        precisions = np.array([chain.draws.noise_precision for chain in self._chains])
-        exported = {"prediction": self._in_own_units(monitored), "noise_scale": precisions**-0.5 * self._target_scale}
-        freedoms = np.array([chain.draws.freedom for chain in self._chains])
-        if np.isfinite(freedoms).all():
-            exported["noise_freedom"] = freedoms
-        return exported
-
-    def _of_predictive(self, X: MatrixLike, summary: Callable[[Mixture], np.ndarray]) -> np.ndarray:
-        inputs = self._inputs(X)
-        likelihood = self._model.likelihood
-        assert isinstance(likelihood, Continuous)
-        noise = pooled_noise(self._chains)
-        return self._summarise(inputs, lambda outputs, _: summary(likelihood.predictive(outputs, noise)))
+        codes = self._new_codes(X)
+        return self._net.summarise(codes, of_block)
 
     def predict_draws(self, X: MatrixLike) -> np.ndarray:
-        """Each draw's regression function, without noise.
+        """Each draw's regression function: the mean of the target under that draw.
 
         Parameters
         ----------
@@ -210,10 +165,11 @@ class BayesianNetRegressor(NetRegressor, BayesianNet):
         ndarray
             Shaped (chain, draw, row).
         """
-        return self._expected(self._joint_outputs(X))[..., 0]
+        codes = self._new_codes(X)
+        return self._net.joint_means(codes)[..., 0]
 
     def predict(self, X: MatrixLike, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
-        """The posterior mean of the target's centre, which is its mean if the noise is symmetric or Gaussian.
+        """The mean of the predictive distribution.
 
         Parameters
         ----------
@@ -226,9 +182,9 @@ class BayesianNetRegressor(NetRegressor, BayesianNet):
         ndarray, or two of them
         """
         if not return_std:
-            return self._summarise(self._inputs(X), lambda outputs, _: self._expected(outputs).mean(0)[:, 0])
-        mean, deviation = self._of_predictive(X, lambda mixture: np.c_[mixture.mean(), mixture.deviation()]).T
-        return self._in_own_units(mean), deviation * self._target_scale[0]
+            return self._summarise(X, NumericPredictive.mean)
+        both = self._summarise(X, lambda predictive: np.c_[predictive.mean(), predictive.deviation()])
+        return both[:, 0], both[:, 1]
 
     def predict_quantiles(self, X: MatrixLike, levels: ArrayLike) -> np.ndarray:
         """Quantiles of a new observation, noise included.
@@ -249,7 +205,7 @@ class BayesianNetRegressor(NetRegressor, BayesianNet):
             raise InputError(f"levels must be a list of probabilities, not an array shaped {probabilities.shape}")
         for level in probabilities.tolist():
             check_share("A level", level)
-        return self._in_own_units(self._of_predictive(X, lambda mixture: mixture.quantiles(probabilities)))
+        return self._summarise(X, lambda predictive: predictive.quantiles(probabilities))
 
     def predict_interval(self, X: MatrixLike, coverage: float = 0.9) -> np.ndarray:
         """The central interval for a new observation.

@@ -1,7 +1,7 @@
 """Whole iterations of the sampler, so that small fits, and chains on threads, do not wait for the interpreter.
 
-An iteration is a trajectory of the weights, some rescalings, and Gibbs updates. Each move leaves the posterior
-as it is, whatever its tuning. During warm-up the tuning adapts by stochastic approximation.
+An iteration is a trajectory of the weights, some rescalings, and Gibbs updates of the precisions. Each move leaves
+the posterior as it is, whatever its tuning. During warm-up the tuning adapts by stochastic approximation.
 """
 
 import math
@@ -10,18 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from esl11bench.kernels.hmc.leapfrog import Metric, take_steps
-from esl11bench.kernels.hmc.likelihood import (
-    Observations,
-    adopt_noise,
-    log_likelihood,
-    loss_scale,
-    output_curvature,
-    update_noise,
-)
 from esl11bench.kernels.hmc.metric import Geometry, adapt_factors
 from esl11bench.kernels.hmc.precisions import Hierarchy, draw_precisions
 from esl11bench.kernels.hmc.rescale import Rescaling, rescale_groups
-from esl11bench.kernels.hmc.trajectory import land, launch
+from esl11bench.kernels.hmc.trajectory import begin_trajectory, end_trajectory
 from esl11bench.kernels.hmc.walker import Walker, copy_values
 from esl11bench.kernels.jit.compiler import helper, inlined, kernel
 from esl11bench.kernels.net.batch import Batch
@@ -29,13 +21,11 @@ from esl11bench.kernels.net.frame import Workspace
 from esl11bench.kernels.net.tables import Tables
 
 _TARGET_GROWTH = 1.0  # where squared distance for each gradient peaks
-_FROZEN_ITERATIONS = 5
+FROZEN_ITERATIONS = 5  # an optimum's weights are smaller than typical ones, so other parameters wait until they spread
 _CURVATURE_SHARE = 0.7  # of warm-up, after which the step size has a steady metric to adapt to
 
 STATISTICS = np.dtype(
     [
-        ("noise_precision", float),
-        ("freedom", float),
         ("log_likelihood", float),
         ("acceptance", float),
         ("divergent", bool),
@@ -53,7 +43,6 @@ class Moves(NamedTuple):
     metric: Metric
     rescaling: Rescaling
     hierarchy: Hierarchy
-    observed: Observations
     steps_at_once: int  # of a trajectory
     gradients_per_call: int
 
@@ -84,23 +73,12 @@ def _adapt_trajectories(now: np.record, adaptation: Adaptation, gain: float) -> 
 
 
 @inlined
-def gibbs(
-    walker: Walker, moves: Moves, rng: np.random.Generator, tables: Tables, batch: Batch, work: Workspace
-) -> None:
-    """Draw the prior's precisions, and then the likelihood's own parameters, given the weights."""
-    draw_precisions(walker.precisions, walker.particle.position, moves.hierarchy, rng)
-    update_noise(walker, moves.observed, rng, tables, batch, work)
-
-
-@inlined
-def _keep(trace: Trace, walker: Walker, observed: Observations) -> None:
+def _keep(trace: Trace, walker: Walker) -> None:
     now = walker.now
     copy_values(trace.parameters[now.n_kept], walker.particle.position)
     copy_values(trace.group_precisions[now.n_kept], walker.precisions)
     row = trace.statistics[now.n_kept]
-    row.noise_precision = now.noise_precision
-    row.freedom = now.freedom
-    row.log_likelihood = log_likelihood(observed, now)
+    row.log_likelihood = now.log_constant - now.loss
     row.acceptance = now.acceptance
     row.divergent = now.divergent
     row.n_steps = now.n_steps
@@ -115,34 +93,28 @@ def iterate(
 ) -> None:  # fmt: skip
     """Go on towards `end` iterations in all. Return early, in mid-trajectory if need be, so that Ctrl-C is heard."""
     now = walker.now
-    observed = moves.observed
     is_warming_up = adaptation.n_planned > 0
     most_gradients = now.n_gradients + moves.gradients_per_call
-    adopt_noise(work.noise, now.noise_precision, now.freedom, observed.prior)
     while now.n_iterations < end and now.n_gradients < most_gradients:
-        scale = loss_scale(observed, now)
         if not now.is_under_way:
-            launch(walker, moves.metric, moves.geometry, scale, output_curvature(observed, now), rng)
+            begin_trajectory(walker, moves.metric, moves.geometry, rng)
         n_wanted = min(moves.steps_at_once, now.n_steps - now.n_taken)
-        now.trial_loss, n_taken = take_steps(walker.trial, moves.metric, scale, n_wanted, tables, batch, work)
+        now.trial_loss, n_taken = take_steps(walker.trial, moves.metric, n_wanted, tables, batch, work)
         now.n_taken += n_taken
         now.n_gradients += n_taken
         if now.n_taken < now.n_steps and math.isfinite(now.trial_loss):
             continue
-        land(walker, moves.metric, scale, is_warming_up)
+        end_trajectory(walker, moves.metric, is_warming_up)
 
         gain = 0.0
         if is_warming_up:
             gain = max(0.1, (1 + now.n_iterations / 4) ** -0.6)
             _adapt_trajectories(now, adaptation, gain)
-        # An optimum's weights are smaller than typical ones, so precisions wait until the weights have spread.
-        if not is_warming_up or now.n_iterations >= _FROZEN_ITERATIONS:
-            rescale_groups(walker, moves.rescaling, gain, scale, rng, tables, batch, work)
-            gibbs(walker, moves, rng, tables, batch, work)
+        if not is_warming_up or now.n_iterations >= FROZEN_ITERATIONS:
+            rescale_groups(walker, moves.rescaling, gain, rng, tables, batch, work)
+            draw_precisions(walker.precisions, walker.particle.position, moves.hierarchy, rng)
             if now.n_iterations < _CURVATURE_SHARE * adaptation.n_planned:
-                adapt_factors(
-                    walker, gain / 3, moves.geometry, loss_scale(observed, now), output_curvature(observed, now)
-                )
+                adapt_factors(walker, gain / 3, moves.geometry)
         now.n_iterations += 1
         if now.n_iterations % trace.thinning == 0:
-            _keep(trace, walker, observed)
+            _keep(trace, walker)

@@ -1,4 +1,4 @@
-"""Hamiltonian dynamics for the energy  scale * loss(w) + sum(precisions * w**2) / 2."""
+"""Hamiltonian dynamics for the energy  loss(w) + sum(precisions * w**2) / 2."""
 
 from typing import NamedTuple
 
@@ -35,31 +35,31 @@ class Metric(NamedTuple):
 
     steps: np.ndarray
     precisions: np.ndarray
-    mixers: np.ndarray  # (block, input, input)
+    whiteners: np.ndarray  # (block, input, input)
     unit_bounds: np.ndarray  # where each block starts, and where the last ends
     rows: np.ndarray  # 0, 1, 2... for each input
     scratch: np.ndarray  # twice the first layer, then a zero
 
 
 def diagonal_metric(steps: np.ndarray, precisions: np.ndarray) -> Metric:
-    no_mixers = np.zeros((0, 0, 0), np.float32)
-    return Metric(steps, precisions, no_mixers, np.zeros(1, np.int64), np.zeros(0, np.int32), aligned_zeros(1))
+    no_whiteners = np.zeros((0, 0, 0), np.float32)
+    return Metric(steps, precisions, no_whiteners, np.zeros(1, np.int64), np.zeros(0, np.int32), aligned_zeros(1))
 
 
 @helper
-def _mix(out: Pointer, values: Pointer, metric: Metric, row_step: int, column_step: int) -> None:
-    """Multiply each block by its mixer or, with the two steps exchanged, by the transpose."""
+def _whiten(out: Pointer, values: Pointer, metric: Metric, row_step: int, column_step: int) -> None:
+    """Multiply each block by its whitener or, with the two steps exchanged, by the transpose."""
     n_rows = len(metric.rows)
     n_units = metric.unit_bounds[-1]
     rows = address(metric.rows)
     zero = address(metric.scratch) + (len(metric.scratch) - 1)
-    for block in range(len(metric.mixers)):
+    for block in range(len(metric.whiteners)):
         first = metric.unit_bounds[block]
-        mixer = address(metric.mixers) + block * n_rows * n_rows
+        whitener = address(metric.whiteners) + block * n_rows * n_rows
         multiply(
             n_rows, metric.unit_bounds[block + 1] - first, n_rows,
             out + first, rows, n_units,
-            mixer, row_step, column_step,
+            whitener, row_step, column_step,
             values + first, rows, n_units,
             zero, 0,
         )  # fmt: skip
@@ -67,7 +67,7 @@ def _mix(out: Pointer, values: Pointer, metric: Metric, row_step: int, column_st
 
 @inlined
 def take_steps(
-    particle: Particle, metric: Metric, scale: float, n_steps: int, tables: Tables, batch: Batch, work: Workspace
+    particle: Particle, metric: Metric, n_steps: int, tables: Tables, batch: Batch, work: Workspace
 ) -> tuple[float, int]:
     """Move the particle in place, and return its loss and the steps taken.
 
@@ -80,32 +80,36 @@ def take_steps(
     tau = address(metric.precisions)
     size = len(metric.steps)
     n_rows = len(metric.rows)
-    n_mixed = n_rows * metric.unit_bounds[-1]
+    n_whitened = n_rows * metric.unit_bounds[-1]
     slopes = address(metric.scratch)
-    mixed = slopes + n_mixed
+    whitened = slopes + n_whitened
     no_outputs = metric.steps[:0]
     loss = 0.0
     for step in range(n_steps + 1):
         kick = -0.5 if step == 0 or step == n_steps else -1.0
         is_moving = step < n_steps
 
-        for i in range(0, n_mixed, LANES):
-            slope = fma(load_until(tau, i, n_mixed), load_until(w, i, n_mixed), load_until(g, i, n_mixed) * scale)
-            store_until(slopes, i, n_mixed, slope)
-        _mix(mixed, slopes, metric, 1, n_rows)
-        for i in range(0, n_mixed, LANES):
-            impulse = load_until(epsilon, i, n_mixed) * kick
-            store_until(p, i, n_mixed, fma(impulse, load_until(mixed, i, n_mixed), load_until(p, i, n_mixed)))
+        for i in range(0, n_whitened, LANES):
+            slope = fma(load_until(tau, i, n_whitened), load_until(w, i, n_whitened), load_until(g, i, n_whitened))
+            store_until(slopes, i, n_whitened, slope)
+        _whiten(whitened, slopes, metric, 1, n_rows)
+        for i in range(0, n_whitened, LANES):
+            impulse = load_until(epsilon, i, n_whitened) * kick
+            store_until(
+                p, i, n_whitened, fma(impulse, load_until(whitened, i, n_whitened), load_until(p, i, n_whitened))
+            )
         if is_moving:
-            _mix(mixed, p, metric, n_rows, 1)
-            for i in range(0, n_mixed, LANES):
-                length = load_until(epsilon, i, n_mixed)
-                store_until(w, i, n_mixed, fma(length, load_until(mixed, i, n_mixed), load_until(w, i, n_mixed)))
+            _whiten(whitened, p, metric, n_rows, 1)
+            for i in range(0, n_whitened, LANES):
+                length = load_until(epsilon, i, n_whitened)
+                store_until(
+                    w, i, n_whitened, fma(length, load_until(whitened, i, n_whitened), load_until(w, i, n_whitened))
+                )
 
-        for i in range(n_mixed, size, LANES):
+        for i in range(n_whitened, size, LANES):
             position = load_until(w, i, size)
             length = load_until(epsilon, i, size)
-            slope = fma(load_until(tau, i, size), position, load_until(g, i, size) * scale)
+            slope = fma(load_until(tau, i, size), position, load_until(g, i, size))
             momentum = fma(length * kick, slope, load_until(p, i, size))
             store_until(p, i, size, momentum)
             if is_moving:
@@ -134,26 +138,26 @@ def prior_and_kinetic_energy(particle: Particle, precisions: np.ndarray) -> floa
 
 
 @helper
-def _unmix(metric: Metric, displacement: np.ndarray) -> None:
+def _unwhiten(metric: Metric, displacement: np.ndarray) -> None:
     """Turn a displacement of the parameters into the coordinates of the momentum, by back substitution."""
     n_rows = len(metric.rows)
     n_units = metric.unit_bounds[-1]
     values = address(displacement)
-    for block in range(len(metric.mixers)):
+    for block in range(len(metric.whiteners)):
         first = metric.unit_bounds[block]
         last = metric.unit_bounds[block + 1]
         for row in range(n_rows - 1, -1, -1):
             for unit in range(first, last, LANES):
                 rest = load_until(values + row * n_units, unit, last)
                 for later in range(row + 1, n_rows):
-                    rest -= load_until(values + later * n_units, unit, last) * metric.mixers[block, row, later]
-                store_until(values + row * n_units, unit, last, rest / metric.mixers[block, row, row])
+                    rest -= load_until(values + later * n_units, unit, last) * metric.whiteners[block, row, later]
+                store_until(values + row * n_units, unit, last, rest / metric.whiteners[block, row, row])
 
 
 @kernel
 def distance_growth(displacement: np.ndarray, momentum: np.ndarray, metric: Metric) -> float:
     """What one more step would add to the log of the squared displacement, measured in steps. It is overwritten."""
-    _unmix(metric, displacement)
+    _unwhiten(metric, displacement)
     along = 0.0
     squared = 1e-300
     for i in range(len(metric.steps)):

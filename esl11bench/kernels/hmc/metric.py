@@ -1,4 +1,4 @@
-"""Steps and mixers for a trajectory, from the estimate of the energy's curvature that `Curvature` sets up."""
+"""Steps and whiteners for a trajectory, from the estimate of the energy's curvature that `Curvature` sets up."""
 
 import math
 from typing import NamedTuple
@@ -70,13 +70,13 @@ def _slowing(geometry: Geometry, precisions: np.ndarray) -> float:
 
 
 @helper
-def _fill_mixers(metric: Metric, geometry: Geometry, curvatures: np.ndarray) -> None:
+def _fill_whiteners(metric: Metric, geometry: Geometry, curvatures: np.ndarray) -> None:
     """Over one unit's weights the curvature is c X'X + diag(precisions) = U'U, and the inverse of U whitens it."""
     gram = geometry.gram
     n_rows = len(gram)
     n_units = metric.unit_bounds[-1]
     hessian = np.empty((n_rows, n_rows))
-    for block in range(len(metric.mixers)):
+    for block in range(len(metric.whiteners)):
         unit = metric.unit_bounds[block]
         weighted = trace = 0.0
         for row in range(n_rows):
@@ -91,7 +91,7 @@ def _fill_mixers(metric: Metric, geometry: Geometry, curvatures: np.ndarray) -> 
         for row in range(n_rows):
             for column in range(row, n_rows):
                 # A NaN makes the trajectory count as divergent.
-                metric.mixers[block, row, column] = hessian[row, column] if is_factorised else math.nan
+                metric.whiteners[block, row, column] = hessian[row, column] if is_factorised else math.nan
 
 
 @kernel
@@ -122,18 +122,15 @@ def fill_metric(
         steps[i] = 0
     for i in range(len(geometry.gram) * metric.unit_bounds[-1]):
         steps[i] = step_size
-    _fill_mixers(metric, geometry, curvatures)
+    _fill_whiteners(metric, geometry, curvatures)
 
 
 @inlined
-def adapt_factors(walker: Walker, gain: float, geometry: Geometry, loss_scale: float, output_curvature: float) -> None:
+def adapt_factors(walker: Walker, gain: float, geometry: Geometry) -> None:
     """Move each group's factor towards that of one draw. A squared gradient averages to the curvature."""
     factors = walker.curvature_factors
-    gradient = walker.trial.gradient  # of the energy
-    for i in range(len(gradient)):
-        gradient[i] = np.float32(loss_scale) * walker.particle.gradient[i]
-    squares = sums_of_squares(gradient, geometry.group_labels, len(factors))
-    sensitivities = _sensitivities(geometry, walker.precisions, output_curvature)
+    squares = sums_of_squares(walker.particle.gradient, geometry.group_labels, len(factors))
+    sensitivities = _sensitivities(geometry, walker.precisions, walker.now.output_curvature)
     for group in range(len(factors)):
         measured = squares[group] / geometry.group_squares[group] / sensitivities[group]
         factors[group] += gain * (min(measured, _MOST_RISE * factors[group]) - factors[group])

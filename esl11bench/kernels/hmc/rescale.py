@@ -47,7 +47,7 @@ def _log_prior_ratio(group: int, log_factor: float, precision: float, prior: Hie
 
 @inlined
 def rescale_groups(
-    walker: Walker, rescaling: Rescaling, gain: float, scale: float,
+    walker: Walker, rescaling: Rescaling, gain: float,
     rng: np.random.Generator, tables: Tables, batch: Batch, work: Workspace,
 ) -> None:  # fmt: skip
     """Try some of the directions. A `gain` above zero adapts each direction's size."""
@@ -76,7 +76,7 @@ def rescale_groups(
         for i in range(len(particle.position)):
             trial.position[i] = particle.position[i] * factors[prior.group_labels[i]]
         new_loss = run_batch(trial.gradient, trial.momentum[:0], trial.position, tables, batch, work)
-        log_ratio += scale * (now.loss - new_loss)
+        log_ratio += now.loss - new_loss
         acceptance = 0.0 if math.isnan(log_ratio) else math.exp(min(log_ratio, 0.0))
         sizes[direction] *= math.exp(gain * (acceptance - _TARGET_ACCEPTANCE))
         if rng.random() < acceptance:

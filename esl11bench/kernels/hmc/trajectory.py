@@ -13,9 +13,7 @@ DIVERGENT_ENERGY = 1000.0
 
 
 @inlined
-def launch(
-    walker: Walker, metric: Metric, geometry: Geometry, scale: float, curvature: float, rng: np.random.Generator
-) -> None:
+def begin_trajectory(walker: Walker, metric: Metric, geometry: Geometry, rng: np.random.Generator) -> None:
     """Choose the steps, and give the trial a fresh momentum from where the particle is."""
     now = walker.now
     trial = walker.trial
@@ -23,23 +21,23 @@ def launch(
     step_size = now.step_size * (0.6 + 0.6 * rng.random())
     now.n_steps = math.ceil(now.typical_steps * (1 - 0.5 * rng.random()))
     now.threshold = rng.random()
-    fill_metric(metric, geometry, walker.precisions, curvature, walker.curvature_factors, step_size)
+    fill_metric(metric, geometry, walker.precisions, now.output_curvature, walker.curvature_factors, step_size)
     copy_values(trial.position, walker.particle.position)
     copy_values(trial.gradient, walker.particle.gradient)
     copy_values(trial.momentum, rng.standard_normal(len(trial.momentum), np.float32))
-    now.first_energy = scale * now.loss + prior_and_kinetic_energy(trial, metric.precisions)
+    now.first_energy = now.loss + prior_and_kinetic_energy(trial, metric.precisions)
     now.n_taken = 0
     now.is_under_way = True
 
 
 @inlined
-def land(walker: Walker, metric: Metric, scale: float, measures_growth: bool) -> None:
-    """Accept the trial, or not."""
+def end_trajectory(walker: Walker, metric: Metric, measures_growth: bool) -> None:
+    """Accept or reject the end of the trajectory, by the Metropolis rule."""
     now = walker.now
     trial = walker.trial
     particle = walker.particle
     now.is_under_way = False
-    error = scale * now.trial_loss + prior_and_kinetic_energy(trial, metric.precisions) - now.first_energy
+    error = now.trial_loss + prior_and_kinetic_energy(trial, metric.precisions) - now.first_energy
     now.divergent = not math.isfinite(error) or error > DIVERGENT_ENERGY
     if now.divergent:
         now.acceptance = 0.0

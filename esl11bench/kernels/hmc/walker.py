@@ -10,8 +10,8 @@ from esl11bench.kernels.jit.compiler import helper
 SCALARS = np.dtype(
     [
         ("loss", float),
-        ("noise_precision", float),
-        ("freedom", float),
+        ("output_curvature", float),  # roughly the loss's second derivative with respect to one case's output
+        ("log_constant", float),  # the log likelihood is this less the loss
         ("step_size", float),
         ("typical_steps", float),
         ("n_iterations", np.int64),

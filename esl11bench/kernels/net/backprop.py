@@ -59,7 +59,7 @@ def block_forward(frame: Frame, parameters: Pointer, inputs: Pointer, n_cases: i
 
 @helper
 def block_backward(
-    frame: Frame, gradient: Pointer, parameters: Pointer, inputs: Pointer, targets: Pointer,
+    frame: Frame, gradient: Pointer, parameters: Pointer, inputs: Pointer, targets: Pointer, weights: Pointer,
     loss_kind: int, n_cases: int, sparse: bool,
 ) -> float:  # fmt: skip
     """After block_forward, add the gradient of the summed loss and return that loss.
@@ -71,7 +71,9 @@ def block_backward(
     n_outputs = frame.last_layer[N_OUT]
     outputs = frame.units + frame.last_layer[OUT_AT] * stride
     output_deltas = frame.deltas + frame.last_layer[OUT_AT] * stride
-    loss = loss_backward(output_deltas, outputs, targets, frame.noise, loss_kind, n_outputs, n_cases, stride)
+    loss = loss_backward(
+        output_deltas, outputs, targets, weights, frame.loss_constants, loss_kind, n_outputs, n_cases, stride
+    )
     for unit in range(frame.layers[N_DIRECT]):
         for i in range(unit * stride, unit * stride + width, LANES):
             store(frame.deltas, i, load(output_deltas, i))

@@ -19,7 +19,7 @@ from esl11bench.kernels.net.frame import (
     whole_lines,
 )
 from esl11bench.kernels.net.sparse import NOT_SPARSE, Compressed, compress, sparse_multiply
-from esl11bench.kernels.net.tables import BIASES_AT, N_IN, N_OUT, Tables, check_loss
+from esl11bench.kernels.net.tables import BIASES_AT, N_IN, N_OUT, Tables
 from esl11bench.kernels.simd.matrices import ADD, fill, multiply, padded, transpose
 from esl11bench.kernels.simd.pointers import address, flush_denormals, restore_denormals
 
@@ -30,14 +30,16 @@ class Batch(NamedTuple):
     n_cases: int
     block: int
     loss_kind: int
+    n_targets: int  # of each case
     inputs: np.ndarray  # (block, input, case) with a last row of padding; empty if sparse
-    targets: np.ndarray  # (block, output, case) with a last row of case weights
+    targets: np.ndarray  # (block, target, case) with a last row of case weights
     by_case: Compressed
     by_input: Compressed
     offsets: np.ndarray  # sparse only: added to every case, and followed by a 1
 
 
-def _blocked(rows: np.ndarray, last_row: np.ndarray | float, block: int) -> np.ndarray:
+def blocked(rows: np.ndarray, last_row: np.ndarray | float, block: int) -> np.ndarray:
+    """Lay (case, column) values out as (block, column, case), with one more column."""
     firsts = range(0, len(rows), block)
     shape = len(firsts), rows.shape[1] + 1, row_stride(block)
     flat = aligned_zeros(math.prod(shape))
@@ -53,17 +55,17 @@ def make_batch(
     tables: Tables, X: Matrix, offsets: np.ndarray | None, targets: np.ndarray | None = None, loss_kind: int = 0
 ) -> Batch:
     """X is dense, or sparse with `offsets` added to each row. `targets` ends in a column of case weights."""
-    check_loss(loss_kind, tables.layers[-1, N_OUT])
     n_cases = X.shape[0]
     block = block_size(tables, n_cases, n_inputs(tables) if offsets is None else 0)
     nothing = aligned_zeros(0)
-    blocked_targets = nothing if targets is None else _blocked(targets[:, :-1], targets[:, -1], block)
+    n_targets = 0 if targets is None else targets.shape[1] - 1
+    blocked_targets = nothing if targets is None else blocked(targets[:, :-1], targets[:, -1], block)
     if offsets is None:
-        inputs = _blocked(X, tables.pad_values[0], block)
-        return Batch(n_cases, block, loss_kind, inputs, blocked_targets, NOT_SPARSE, NOT_SPARSE, nothing)
+        inputs = blocked(X, tables.pad_values[0], block)
+        return Batch(n_cases, block, loss_kind, n_targets, inputs, blocked_targets, NOT_SPARSE, NOT_SPARSE, nothing)
     by_input = NOT_SPARSE if targets is None else compress(X.T)
     offsets = np.append(offsets, 1).astype(np.float32)
-    return Batch(n_cases, block, loss_kind, nothing, blocked_targets, compress(X), by_input, offsets)
+    return Batch(n_cases, block, loss_kind, n_targets, nothing, blocked_targets, compress(X), by_input, offsets)
 
 
 def batch_workspace(tables: Tables, batch: Batch) -> Workspace:
@@ -122,8 +124,9 @@ def run_batch(
                 for output in range(n_outputs):
                     outputs[(first + case) * n_outputs + output] = linear[output * stride + case]
         if learning:
-            targets = address(batch.targets) + at * (n_outputs + 1)
-            loss += block_backward(frame, g, w, x, targets, batch.loss_kind, count, sparse)
+            targets = address(batch.targets) + at * (batch.n_targets + 1)
+            case_weights = targets + batch.n_targets * stride
+            loss += block_backward(frame, g, w, x, targets, case_weights, batch.loss_kind, count, sparse)
             if sparse:
                 transpose(n_units, count, by_case + first * step, step, frame.deltas, frame.index, stride)
 

@@ -11,9 +11,9 @@ from esl11bench.kernels.net.tables import (
     KIND,
     LARGEST_BLOCK,
     LINE,
+    MOST_LOSS_CONSTANTS,
     N_COLUMNS,
     N_IN,
-    N_NOISE_PARAMETERS,
     N_OUT,
     PATCH,
     Tables,
@@ -68,7 +68,7 @@ class Workspace(NamedTuple):
     slopes: np.ndarray
     scratch: np.ndarray
     panels: np.ndarray  # for the products of wide layers
-    noise: np.ndarray  # the loss's own parameters
+    loss_constants: np.ndarray  # which a likelihood's loss reads
     block: int
     stride: int
 
@@ -82,7 +82,7 @@ def allocate_workspace(tables: Tables, block: int, stride: int, n_scratch: int) 
         slopes=aligned_zeros(size),
         scratch=aligned_zeros(int(n_scratch)),
         panels=aligned_zeros(PACKING_FLOATS if any(map(is_wide, tables.layers)) else 0),
-        noise=aligned_zeros(N_NOISE_PARAMETERS),
+        loss_constants=aligned_zeros(MOST_LOSS_CONSTANTS),
         block=int(block),
         stride=int(stride),
     )
@@ -112,7 +112,7 @@ class Frame(NamedTuple):
     slopes: Pointer
     scratch: Pointer
     panels: Pointer
-    noise: Pointer
+    loss_constants: Pointer
     stride: int
 
 
@@ -123,5 +123,5 @@ def open_frame(tables: Tables, work: Workspace) -> Frame:
     return Frame(
         layers, layers + (n_layers - 1) * N_COLUMNS, n_layers, address(tables.patches), address(tables.pad_values),
         address(work.units), address(work.deltas), address(work.slopes), address(work.scratch), address(work.panels),
-        address(work.noise), work.stride,
+        address(work.loss_constants), work.stride,
     )  # fmt: skip

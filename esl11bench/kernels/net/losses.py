@@ -1,20 +1,9 @@
 """Summed losses of a block of cases, and their derivatives with respect to the linear outputs."""
 
-import math
-
+from esl11bench.kernels.families import family_loss
 from esl11bench.kernels.jit.compiler import helper
 from esl11bench.kernels.jit.processor import LANES
-from esl11bench.kernels.net.tables import (
-    BERNOULLI,
-    FREEDOM,
-    LEAST_VARIANCE,
-    LOG_SCALE,
-    MULTINOMIAL,
-    SQUARED,
-    SQUARED_SIGMOID,
-    SQUARED_SOFTMAX,
-    STUDENT,
-)
+from esl11bench.kernels.net.tables import BERNOULLI, MULTINOMIAL, SQUARED, SQUARED_SIGMOID, SQUARED_SOFTMAX
 from esl11bench.kernels.simd.functions import exp, log, sigmoid
 from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.vectors import (
@@ -95,49 +84,23 @@ def _squared_loss(
 
 
 @helper
-def _student_loss(
-    deltas: Pointer, outputs: Pointer, targets: Pointer, weight: Vector, noise: Pointer, n_outputs: int, stride: int
-) -> Vector:
-    """Minus the log density, up to a constant. A second output, if any, adds to the log of the scale."""
-    log_scale = splat(noise[LOG_SCALE])
-    if n_outputs == 2:
-        log_scale = log_scale + load(outputs, stride)
-    free_variance = exp(log_scale * 2.0)
-    variance = free_variance + splat(noise[LEAST_VARIANCE])
-    error = load(outputs, 0) - load(targets, 0)
-    squared = error * error / variance
-    if noise[FREEDOM] > 0:
-        freedom = splat(noise[FREEDOM])
-        misfit = (freedom + 1.0) * log(squared / freedom + 1.0)
-        influence = (freedom + 1.0) / (freedom + squared)
-    else:
-        misfit = squared
-        influence = splat(1.0)
-    store(deltas, 0, influence * error / variance * weight)
-    if n_outputs == 2:
-        store(deltas, stride, (1.0 - influence * squared) * free_variance / variance * weight)
-    return (log(variance) + misfit) * 0.5
-
-
-@helper
 def loss_backward(
-    deltas: Pointer, outputs: Pointer, targets: Pointer, noise: Pointer,
+    deltas: Pointer, outputs: Pointer, targets: Pointer, weights: Pointer, constants: Pointer,
     kind: int, n_outputs: int, n_cases: int, stride: int,
 ) -> float:  # fmt: skip
-    """Arrays are (output, case). `targets` has one more row, of case weights."""
+    """Fill `deltas`, and return the weighted sum of the cases' losses. The matrices are (output or target, case)."""
     summed = 0.0
     end = n_outputs * stride
     for case in range(0, n_cases, LANES):
-        weight = load_until(targets + end, case, n_cases)
+        weight = load_until(weights, case, n_cases)
         if kind == BERNOULLI:
             loss = _bernoulli_loss(deltas + case, outputs + case, targets + case, weight, end, stride)
         elif kind == MULTINOMIAL or kind == SQUARED_SOFTMAX:  # noqa: SIM109 (a tuple compiles slowly)
             loss = _softmax_loss(deltas + case, outputs + case, targets + case, weight, kind, end, stride)
         elif kind == SQUARED or kind == SQUARED_SIGMOID:  # noqa: SIM109
             loss = _squared_loss(deltas + case, outputs + case, targets + case, weight, kind, end, stride)
-        elif kind == STUDENT:
-            loss = _student_loss(deltas + case, outputs + case, targets + case, weight, noise, n_outputs, stride)
         else:
-            return math.nan  # `Problem` refuses an unknown kind, which a kernel cannot do cheaply
+            arguments = deltas + case, outputs + case, targets + case, weight, constants, n_outputs, stride
+            loss = family_loss(kind, arguments)
         summed += precise_total(loss * weight)
     return summed

@@ -250,7 +250,10 @@ def _loss(frame: Frame, targets: Pointer, loss_kind: int) -> float:
         store(spread_outputs, k * LANES, splat(frame.units[at + k]))
     for k in range(n_outputs + 1):
         store(spread_targets, k * LANES, splat(targets[k]))
-    loss = loss_backward(spread_deltas, spread_outputs, spread_targets, frame.noise, loss_kind, n_outputs, 1, LANES)
+    weights = spread_targets + n_outputs * LANES
+    loss = loss_backward(
+        spread_deltas, spread_outputs, spread_targets, weights, frame.loss_constants, loss_kind, n_outputs, 1, LANES
+    )
     for k in range(n_outputs):
         frame.deltas[at + k] = spread_deltas[k * LANES]
     for unit in range(frame.layers[N_DIRECT]):

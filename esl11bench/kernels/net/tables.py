@@ -28,12 +28,10 @@ ACTIVATIONS = ("identity", "sigmoid", "tanh", "scaled_tanh", "relu", "arctan", "
 IDENTITY, SIGMOID, TANH, SCALED_TANH, RELU, ARCTAN, GAUSSIAN = range(7)
 
 # The last layer is linear; a loss includes the function on its outputs.
-LOSSES = range(6)
-BERNOULLI, MULTINOMIAL, SQUARED, SQUARED_SIGMOID, SQUARED_SOFTMAX, STUDENT = LOSSES
-
-# Entries of Workspace.noise, which the STUDENT loss reads. Zero degrees of freedom stand for a Gaussian.
-LOG_SCALE, FREEDOM, LEAST_VARIANCE = range(3)
-N_NOISE_PARAMETERS = 3
+# These serve descent too. Those in `kernels.families` take the kinds that follow.
+LOSSES = range(5)
+BERNOULLI, MULTINOMIAL, SQUARED, SQUARED_SIGMOID, SQUARED_SOFTMAX = LOSSES
+MOST_LOSS_CONSTANTS = LINE
 
 
 class Tables(NamedTuple):
@@ -59,8 +57,6 @@ def check_kinds(tables: Tables) -> None:
             raise ValueError(f"There is no activation of kind {activation}")
 
 
-def check_loss(kind: int, n_outputs: int) -> None:
+def check_loss(kind: int) -> None:
     if kind not in LOSSES:
         raise ValueError(f"There is no loss of kind {kind}")
-    if kind == STUDENT and n_outputs > 2:
-        raise ValueError(f"The Student loss takes a mean and at most one scale, not {n_outputs} outputs")
