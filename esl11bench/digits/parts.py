@@ -13,10 +13,12 @@ from sklearn.cluster import MiniBatchKMeans
 from esl11bench.aliases import Seed
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.training.magnitudes import refuse_beyond_float32
 from esl11bench.training.pixels import square_side
 
 
+@with_constructor
 class Shrink(TransformerMixin, Estimator):
     """Crops the middle `crop` pixels of each side of square images, and resamples them to `side`.
 
@@ -36,9 +38,8 @@ class Shrink(TransformerMixin, Estimator):
     [[1.0, 1.0, 1.0, 1.0]]
     """
 
-    def __init__(self, crop: int = 22, side: int = 16) -> None:
-        self.crop = crop
-        self.side = side
+    crop: int = 22
+    side: int = 16
 
     @all_or_nothing
     def fit(self, X: np.ndarray, y: ArrayLike | None = None) -> Self:
@@ -75,6 +76,7 @@ class Shrink(TransformerMixin, Estimator):
         return X @ self.matrix_
 
 
+@with_constructor
 class RadialBasis(TransformerMixin, Estimator):
     """Gaussian bumps on each class's k-means centres, as wide as the rows' own spread.
 
@@ -96,9 +98,8 @@ class RadialBasis(TransformerMixin, Estimator):
     [[1.0, 0.02], [0.02, 1.0]]
     """
 
-    def __init__(self, per_class: int = 100, random_state: Seed = None) -> None:
-        self.per_class = per_class
-        self.random_state = random_state
+    per_class: int = 100
+    random_state: Seed = None
 
     @all_or_nothing
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:

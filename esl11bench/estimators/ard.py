@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from esl11bench.aliases import Matrix, MatrixLike, Seed
 from esl11bench.estimators.bayesian import BayesianNetClassifier, BayesianNetRegressor
 from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.screen import RankingSelector
-from esl11bench.estimators.settings import AUTO, COUNT, SEQUENCE, Settings, whole
+from esl11bench.estimators.settings import AUTO, COUNT, SEQUENCE, Settings, whole, with_constructor
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.screening import choose_count
 
@@ -21,6 +22,7 @@ _FEW_FEATURES = 50
 _PASSED_ON = ("hidden_layer_sizes", "n_chains", "n_warmup", "n_draws", "n_jobs", "verbose")
 
 
+@with_constructor
 class ARDSelector(RankingSelector):
     """Keeps the features to which a Bayesian net with an ARD prior gives the most weight.
 
@@ -52,35 +54,23 @@ class ARDSelector(RankingSelector):
     [1, 5]
     """
 
+    k: int | str | None = "auto"
+    _: KW_ONLY
+    hidden_layer_sizes: int | Sequence[int] = (20, 8)
+    n_chains: int = 2
+    n_warmup: int = 60
+    n_draws: int = 60
+    task: str = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "hidden_layer_sizes": COUNT | SEQUENCE | AUTO,
         "n_chains": COUNT,
         "n_warmup": whole(0) | AUTO,
         "n_draws": COUNT | AUTO,
     }
-
-    def __init__(
-        self,
-        k: int | str | None = "auto",
-        *,
-        hidden_layer_sizes: int | Sequence[int] = (20, 8),
-        n_chains: int = 2,
-        n_warmup: int = 60,
-        n_draws: int = 60,
-        task: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.k = k
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.n_chains = n_chains
-        self.n_warmup = n_warmup
-        self.n_draws = n_draws
-        self.task = task
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

@@ -1,6 +1,7 @@
 """Nets averaged over bootstrap samples."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,13 +10,14 @@ from numpy.typing import ArrayLike
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.estimators.base import NetClassifier
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, NONE, NOT_NEGATIVE, POSITIVE, Settings
+from esl11bench.estimators.settings import COUNT, NONE, NOT_NEGATIVE, POSITIVE, Settings, with_constructor
 from esl11bench.network import Network
 from esl11bench.training.descent import DescentSettings, descend
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.objective import linear_outputs
 
 
+@with_constructor
 class BaggedNetClassifier(NetClassifier):
     """The mean of the probabilities of nets that are each trained on a bootstrap sample.
 
@@ -44,6 +46,20 @@ class BaggedNetClassifier(NetClassifier):
     True
     """
 
+    hidden_layer_sizes: int | Sequence[int] = (20, 8)
+    _: KW_ONLY
+    network: Network | None = None
+    activation: str = "tanh"
+    n_estimators: int = 25
+    weight_decay: float = 0.3
+    learning_rate: float = 0.01
+    batch_size: int | None = 64
+    max_epochs: int = 100
+    scaling: str = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "n_estimators": COUNT,
         "weight_decay": NOT_NEGATIVE,
@@ -51,35 +67,6 @@ class BaggedNetClassifier(NetClassifier):
         "batch_size": COUNT | NONE,
         "max_epochs": COUNT,
     }
-
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] = (20, 8),
-        *,
-        network: Network | None = None,
-        activation: str = "tanh",
-        n_estimators: int = 25,
-        weight_decay: float = 0.3,
-        learning_rate: float = 0.01,
-        batch_size: int | None = 64,
-        max_epochs: int = 100,
-        scaling: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.network = network
-        self.activation = activation
-        self.n_estimators = n_estimators
-        self.weight_decay = weight_decay
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.scaling = scaling
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils import gen_batches
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.estimators.base import NetClassifier
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, real
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, real, with_constructor
 from esl11bench.kernels.net import tables
 from esl11bench.training.descent import DescentSettings, descend
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
@@ -22,6 +22,7 @@ _ROUNDS_AT_ONCE = 32
 _LARGEST_RESPONSE = 4.0  # as in LogitBoost: a confident mistake must not dominate a round
 
 
+@with_constructor
 class BoostedNetClassifier(NetClassifier):
     """A stagewise sum of small nets on the logit scale.
 
@@ -57,6 +58,18 @@ class BoostedNetClassifier(NetClassifier):
     True
     """
 
+    hidden_layer_sizes: int | Sequence[int] = 4
+    _: KW_ONLY
+    n_estimators: int = 100
+    learning_rate: float = 0.2
+    subsample: float = 0.8
+    weight_decay: float = 1.0
+    max_epochs: int = 15
+    activation: str = "tanh"
+    scaling: str = "auto"
+    verbose: bool = False
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "n_estimators": COUNT,
         "learning_rate": real(above=0, at_most=1),
@@ -64,31 +77,6 @@ class BoostedNetClassifier(NetClassifier):
         "weight_decay": NOT_NEGATIVE,
         "max_epochs": COUNT,
     }
-
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] = 4,
-        *,
-        n_estimators: int = 100,
-        learning_rate: float = 0.2,
-        subsample: float = 0.8,
-        weight_decay: float = 1.0,
-        max_epochs: int = 15,
-        activation: str = "tanh",
-        scaling: str = "auto",
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.subsample = subsample
-        self.weight_decay = weight_decay
-        self.max_epochs = max_epochs
-        self.activation = activation
-        self.scaling = scaling
-        self.verbose = verbose
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

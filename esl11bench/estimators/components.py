@@ -1,5 +1,6 @@
 """Principal components of dense, sparse or very wide inputs."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
-from esl11bench.estimators.settings import COUNT, Settings, one_of
+from esl11bench.estimators.settings import COUNT, Settings, one_of, with_constructor
 from esl11bench.training.magnitudes import column_sizes
 
 _MOST_STANDARDISED = 200  # more columns than this are taken to share a unit, as words, pixels and spectra do
@@ -58,6 +59,7 @@ def _principal_axes(Z: Matrix, means: np.ndarray, count: int) -> np.ndarray:
     return axes * np.sign(axes[largest, np.arange(axes.shape[1])])
 
 
+@with_constructor
 class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Projects rows on their leading principal axes. Thinly filled sparse input is never made dense.
 
@@ -84,11 +86,11 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
     [2.92, 0.91]
     """
 
-    _allowed: ClassVar[Settings] = {"k": COUNT, "scaling": one_of("auto", "standard", "common")}
+    k: int = 50
+    _: KW_ONLY
+    scaling: str = "auto"
 
-    def __init__(self, k: int = 50, *, scaling: str = "auto") -> None:
-        self.k = k
-        self.scaling = scaling
+    _allowed: ClassVar[Settings] = {"k": COUNT, "scaling": one_of("auto", "standard", "common")}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

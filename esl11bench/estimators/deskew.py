@@ -10,11 +10,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import MatrixLike
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.training.distortion import LARGEST_PIXEL, deskew
 from esl11bench.training.magnitudes import refuse_huge
 from esl11bench.training.pixels import PixelRange, shape_of_images
 
 
+@with_constructor
 class Deskewer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Centres each image and removes its slant. The least training value is taken as the background.
 
@@ -38,8 +40,7 @@ class Deskewer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     [2, 2, 2, 2, 2]
     """
 
-    def __init__(self, image_shape: tuple[int, int] | None = None) -> None:
-        self.image_shape = image_shape
+    image_shape: tuple[int, int] | None = None
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:

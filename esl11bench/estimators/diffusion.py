@@ -1,5 +1,6 @@
 """Classifying by neighbours in Dirichlet diffusion trees."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from esl11bench.bayes.diffusion.placing import DrawnTree
 from esl11bench.bayes.diffusion.trees import Draw, bisecting_tree
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
-from esl11bench.estimators.settings import AUTO, COUNT, POSITIVE, Settings, one_of, whole
+from esl11bench.estimators.settings import AUTO, COUNT, POSITIVE, Settings, one_of, whole, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.magnitudes import column_sizes
 
@@ -33,6 +34,7 @@ def _least_noise(X: np.ndarray) -> np.ndarray:
     return np.where(is_rounded, spacings**2 / 12, 0).clip(*_LEAST_NOISE)
 
 
+@with_constructor
 class DiffusionTreeClassifier(ClassifierMixin, Estimator):
     """Votes among a row's neighbours in Dirichlet diffusion trees (Neal 2003), which cluster the rows at every scale.
 
@@ -79,6 +81,17 @@ class DiffusionTreeClassifier(ClassifierMixin, Estimator):
     True
     """
 
+    sharpness: float | str = "auto"
+    _: KW_ONLY
+    scaling: str = "standard"
+    n_chains: int = 4
+    n_warmup: int = 40
+    n_draws: int = 8
+    thinning: int = 4
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "sharpness": POSITIVE | AUTO,
         "scaling": one_of("standard", "common"),
@@ -87,29 +100,6 @@ class DiffusionTreeClassifier(ClassifierMixin, Estimator):
         "n_draws": COUNT,
         "thinning": COUNT,
     }
-
-    def __init__(
-        self,
-        sharpness: float | str = "auto",
-        *,
-        scaling: str = "standard",
-        n_chains: int = 4,
-        n_warmup: int = 40,
-        n_draws: int = 8,
-        thinning: int = 4,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.sharpness = sharpness
-        self.scaling = scaling
-        self.n_chains = n_chains
-        self.n_warmup = n_warmup
-        self.n_draws = n_draws
-        self.thinning = thinning
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, unlabelled: ArrayLike | None = None) -> Self:

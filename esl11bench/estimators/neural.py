@@ -1,6 +1,6 @@
 """Networks trained by minimising a penalised loss."""
 
-from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,14 +9,12 @@ from scipy.special import log_expit, softmax
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from esl11bench.aliases import MatrixLike, Seed
+from esl11bench.aliases import MatrixLike
 from esl11bench.errors import InputError
 from esl11bench.estimators.base import NetClassifier, NetRegressor
-from esl11bench.estimators.settings import FRACTION, Settings, one_of
+from esl11bench.estimators.settings import FRACTION, Settings, one_of, with_constructor
 from esl11bench.estimators.trained import TrainedNet, is_stochastic
 from esl11bench.kernels.net import tables
-from esl11bench.network import Network
-from esl11bench.training.distortion import Distortion
 
 _LOSS_KINDS = {
     ("cross_entropy", "softmax"): tables.MULTINOMIAL,
@@ -89,6 +87,7 @@ class NeuralNetRegressor(NetRegressor, TrainedNet):
         return self._decode(self._linear(X).mean(0, dtype=float))
 
 
+@with_constructor
 class NeuralNetClassifier(NetClassifier, TrainedNet):
     """A dense, locally connected or convolutional network, trained by backprop.
 
@@ -158,53 +157,16 @@ class NeuralNetClassifier(NetClassifier, TrainedNet):
     True
     """
 
-    label_smoothing = 0.0  # for pickles of release 0.1.0
+    _: KW_ONLY
+    loss: str = "cross_entropy"
+    output: str = "auto"
+    label_smoothing: float = 0.0
+
     _allowed: ClassVar[Settings] = {
         "loss": one_of("cross_entropy", "squared_error"),
         "output": one_of("auto", "softmax", "sigmoid", "identity"),
         "label_smoothing": FRACTION,
     }
-
-    # scikit-learn reads the parameters from the signature, so they are all spelled out again.
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] = (20, 8),
-        *,
-        network: Network | None = None,
-        activation: str = "tanh",
-        loss: str = "cross_entropy",
-        output: str = "auto",
-        label_smoothing: float = 0.0,
-        solver: str = "adam",
-        weight_decay: float = 0.5,
-        learning_rate: float | str = "auto",
-        schedule: str = "constant",
-        momentum: float = 0.9,
-        batch_size: int | None = 32,
-        max_epochs: int = 200,
-        tol: float = 1e-5,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int | None = 20,
-        n_starts: int = 1,
-        combine: str = "best",
-        init_range: float | None = None,
-        scaling: str = "auto",
-        distortion: Distortion | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            hidden_layer_sizes, network=network, activation=activation, solver=solver, weight_decay=weight_decay,
-            learning_rate=learning_rate, schedule=schedule, momentum=momentum, batch_size=batch_size,
-            max_epochs=max_epochs, tol=tol, early_stopping=early_stopping, validation_fraction=validation_fraction,
-            patience=patience, n_starts=n_starts, combine=combine, init_range=init_range, scaling=scaling,
-            distortion=distortion, n_jobs=n_jobs, verbose=verbose, random_state=random_state,
-        )  # fmt: skip
-        self.loss = loss
-        self.output = output
-        self.label_smoothing = label_smoothing
 
     def _encode(self, y: np.ndarray) -> np.ndarray:
         targets = (1.0 - self.label_smoothing) * super()._encode(y)

@@ -1,6 +1,7 @@
 """Projection pursuit regression."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from esl11bench.estimators.settings import (
     Settings,
     checked_weights,
     one_of,
+    with_constructor,
 )
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.magnitudes import LARGEST_DOUBLE, binary_units, clipped, column_sizes, refuse_huge, wild_limits
@@ -69,6 +71,7 @@ def _adjusted_error(model: Model, n_cases: float) -> float:
     return model.mean_square / spare**2 if spare > 0 else np.inf
 
 
+@with_constructor
 class ProjectionPursuitRegressor(RegressorMixin, Estimator):
     """A sum of smooth functions, each of one projection of the inputs (Friedman and Stuetzle, 1981).
 
@@ -112,7 +115,17 @@ class ProjectionPursuitRegressor(RegressorMixin, Estimator):
     [[0.8, 0.6]]
     """
 
-    _limits: np.ndarray | None = None  # pickles of release 0.1.0 have none
+    n_terms: int | str = "cv"
+    _: KW_ONLY
+    max_terms: int | None = None
+    smoother: str = "spline"
+    backfit: bool = True
+    min_gain: float = 0.05
+    max_iter: int = 20
+    tol: float = 1e-3
+    random_state: Seed = None
+
+    _limits = None  # pickles of release 0.1.0 have none
     _allowed: ClassVar[Settings] = {
         "n_terms": COUNT | one_of("cv", "gain"),
         "max_terms": COUNT | NONE,
@@ -122,27 +135,6 @@ class ProjectionPursuitRegressor(RegressorMixin, Estimator):
         "max_iter": COUNT,
         "tol": NOT_NEGATIVE,
     }
-
-    def __init__(
-        self,
-        n_terms: int | str = "cv",
-        *,
-        max_terms: int | None = None,
-        smoother: str = "spline",
-        backfit: bool = True,
-        min_gain: float = 0.05,
-        max_iter: int = 20,
-        tol: float = 1e-3,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_terms = n_terms
-        self.max_terms = max_terms
-        self.smoother = smoother
-        self.backfit = backfit
-        self.min_gain = min_gain
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -162,8 +154,6 @@ class ProjectionPursuitRegressor(RegressorMixin, Estimator):
         self.check_settings()
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
         weights = checked_weights(sample_weight, len(X))
-        if not weights.any():
-            raise InputError("Every sample weight is zero")
         X, y, weights = _distinct_cases(X, np.asarray(y, float), weights)
         self._limits = wild_limits(X)
         X = clipped(X, self._limits)

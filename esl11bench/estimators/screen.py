@@ -1,5 +1,6 @@
 """Selecting features by univariate tests."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from esl11bench.aliases import Matrix, MatrixLike, Seed
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
-from esl11bench.estimators.settings import AUTO, COUNT, NONE, Settings, one_of
+from esl11bench.estimators.settings import AUTO, COUNT, NONE, Settings, one_of, with_constructor
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.magnitudes import binary_units, in_moderate_units
 from esl11bench.training.screening import best_first, choose_count, f_statistics
@@ -65,6 +66,7 @@ class RankingSelector(SelectorMixin, Estimator):
         return np.isin(np.arange(self.n_features_in_), best_first(self.scores_)[: self.k_])
 
 
+@with_constructor
 class UnivariateScreen(RankingSelector):
     """Keeps the features with the largest t or F statistics. Sparse input stays sparse.
 
@@ -95,15 +97,13 @@ class UnivariateScreen(RankingSelector):
     [2, 3]
     """
 
-    _allowed: ClassVar[Settings] = {"max_features": COUNT}
+    k: int | str | None = "auto"
+    _: KW_ONLY
+    max_features: int = 1000
+    task: str = "auto"
+    random_state: Seed = None
 
-    def __init__(
-        self, k: int | str | None = "auto", *, max_features: int = 1000, task: str = "auto", random_state: Seed = None
-    ) -> None:
-        self.k = k
-        self.max_features = max_features
-        self.task = task
-        self.random_state = random_state
+    _allowed: ClassVar[Settings] = {"max_features": COUNT}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

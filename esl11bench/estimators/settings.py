@@ -4,13 +4,24 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from esl11bench.errors import InputError
+
+Class = TypeVar("Class", bound=type)
+
+
+@dataclass_transform(eq_default=False)
+def with_constructor(estimator: Class) -> Class:
+    """Give an estimator the constructor that scikit-learn asks for: it only stores the settings that the class lists.
+
+    As in any dataclass, the settings after `_: KW_ONLY` are keywords, and a subclass inherits its parent's.
+    """
+    return dataclass(estimator, eq=False, repr=False)  # type: ignore[return-value]
 
 
 class SettingError(InputError, TypeError):

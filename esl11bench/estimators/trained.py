@@ -1,6 +1,7 @@
 """What `NeuralNetClassifier` and `NeuralNetRegressor` share: settings, starts, early stopping and partial fits."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import ClassVar, Self
 
@@ -23,6 +24,7 @@ from esl11bench.estimators.settings import (
     Settings,
     one_of,
     real,
+    with_constructor,
 )
 from esl11bench.kernels.net import tables
 from esl11bench.network import Network
@@ -39,8 +41,33 @@ def is_stochastic(estimator: "TrainedNet") -> bool:
     return estimator.solver in _DEFAULT_RATES
 
 
+@with_constructor
 class TrainedNet(NetEstimator):
-    _fitted_loss: int | None = None  # `set_params` may ask for another; pickles of release 0.1.0 have none
+    hidden_layer_sizes: int | Sequence[int] = (20, 8)
+    _: KW_ONLY
+    network: Network | None = None
+    activation: str = "tanh"
+    solver: str = "adam"
+    weight_decay: float = 0.5
+    learning_rate: float | str = "auto"
+    schedule: str = "constant"
+    momentum: float = 0.9
+    batch_size: int | None = 32
+    max_epochs: int = 200
+    tol: float = 1e-5
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    patience: int | None = 20
+    n_starts: int = 1
+    combine: str = "best"
+    init_range: float | None = None
+    scaling: str = "auto"
+    distortion: Distortion | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Seed = None
+
+    _fitted_loss = None  # `set_params` may ask for another; pickles of release 0.1.0 have none
     _allowed: ClassVar[Settings] = {
         "solver": one_of("adam", "sgd", "lbfgs", "cg"),
         "weight_decay": NOT_NEGATIVE,
@@ -58,55 +85,6 @@ class TrainedNet(NetEstimator):
         "init_range": POSITIVE | NONE,
         "distortion": Allowed("an object with a method `apply`", lambda value: hasattr(value, "apply")) | NONE,
     }
-
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] = (20, 8),
-        *,
-        network: Network | None = None,
-        activation: str = "tanh",
-        solver: str = "adam",
-        weight_decay: float = 0.5,
-        learning_rate: float | str = "auto",
-        schedule: str = "constant",
-        momentum: float = 0.9,
-        batch_size: int | None = 32,
-        max_epochs: int = 200,
-        tol: float = 1e-5,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int | None = 20,
-        n_starts: int = 1,
-        combine: str = "best",
-        init_range: float | None = None,
-        scaling: str = "auto",
-        distortion: Distortion | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.network = network
-        self.activation = activation
-        self.solver = solver
-        self.weight_decay = weight_decay
-        self.learning_rate = learning_rate
-        self.schedule = schedule
-        self.momentum = momentum
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.tol = tol
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.n_starts = n_starts
-        self.combine = combine
-        self.init_range = init_range
-        self.scaling = scaling
-        self.distortion = distortion
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, callback: Callable[[Self], object] | None = None) -> Self:

@@ -1,6 +1,6 @@
 """CatBoost with its own handling of categories and missing values, at its default settings or tuned."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Self
 
 import catboost
@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 
 from esl11bench.aliases import MatrixLike, Seed
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.rivals.base import Fold, ProbabilisticClassifier, tuning_folds, unit_mean
 from esl11bench.rivals.precision import RankedColumns
 from esl11bench.rivals.scaling import TargetScale
@@ -69,19 +70,18 @@ def _as_numbers(X: MatrixLike, levels: dict[int, pd.Index]) -> MatrixLike:
     return np.column_stack(columns)
 
 
+@with_constructor
 class _Booster(BaseEstimator):
     """With `tuned`, each of CANDIDATES is stopped early on inner folds, and the best is refitted to all the rows.
     `settings` go to CatBoost as they are, and override all others."""
 
-    _kind: ClassVar[type[catboost.CatBoost]]
+    _: KW_ONLY
+    tuned: bool = False
+    settings: Settings | None = None
+    n_jobs: int = 1
+    random_state: Seed = None
 
-    def __init__(
-        self, *, tuned: bool = False, settings: Settings | None = None, n_jobs: int = 1, random_state: Seed = None
-    ) -> None:
-        self.tuned = tuned
-        self.settings = settings
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    _kind: ClassVar[type[catboost.CatBoost]]
 
     def _boost(
         self,

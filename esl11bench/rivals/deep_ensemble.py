@@ -6,6 +6,7 @@ its own random start. The members are stacked along a first axis, so that one Nu
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from itertools import pairwise
 from typing import Self
 
@@ -17,6 +18,7 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import MatrixLike, Seed
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.rivals.scaling import Standardiser, TargetScale
 
 _LEAST_VARIANCE = 1e-6
@@ -89,6 +91,7 @@ def _moments(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return outputs[..., 0], np.logaddexp(0, outputs[..., 1]) + _LEAST_VARIANCE
 
 
+@with_constructor
 class DeepEnsembleRegressor(RegressorMixin, BaseEstimator):
     """The prediction is the Gaussian with the mean and variance of the members' mixture.
 
@@ -96,24 +99,14 @@ class DeepEnsembleRegressor(RegressorMixin, BaseEstimator):
     own tenth of the rows, and keeps the weights that did best on them.
     """
 
-    def __init__(
-        self,
-        *,
-        n_members: int = 5,
-        hidden_layer_sizes: Sequence[int] = (50, 50),
-        learning_rate: float = 0.01,
-        batch_size: int = 64,
-        n_epochs: int = 40,
-        min_steps: int = 4000,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_members = n_members
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.n_epochs = n_epochs
-        self.min_steps = min_steps
-        self.random_state = random_state
+    _: KW_ONLY
+    n_members: int = 5
+    hidden_layer_sizes: Sequence[int] = (50, 50)
+    learning_rate: float = 0.01
+    batch_size: int = 64
+    n_epochs: int = 40
+    min_steps: int = 4000
+    random_state: Seed = None
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)

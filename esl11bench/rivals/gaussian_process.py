@@ -4,7 +4,7 @@ scikit-learn's own holds the kernel's gradient as an array of (row, row, input),
 each input on most tables. Here the gradient is two matrix products.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import MatrixLike, Seed
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.rivals.base import ProbabilisticClassifier
 from esl11bench.rivals.calibration import Calibration
 from esl11bench.rivals.scaling import Standardiser, TargetScale
@@ -87,17 +88,16 @@ def _best_kernel(X: np.ndarray, Y: np.ndarray, spread: float) -> Kernel:
     return Kernel.from_logs(minimize(per_value, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options).x)
 
 
+@with_constructor
 class _Process(BaseEstimator):
     """The kernel is fitted to at most `kernel_rows` rows, and the posterior to at most `max_rows`, drawn at random.
     `length_spread` is the prior standard deviation of an input's log length scale about the common one."""
 
-    def __init__(
-        self, *, length_spread: float = 1.0, kernel_rows: int = 1000, max_rows: int = 6000, random_state: Seed = None
-    ) -> None:
-        self.length_spread = length_spread
-        self.kernel_rows = kernel_rows
-        self.max_rows = max_rows
-        self.random_state = random_state
+    _: KW_ONLY
+    length_spread: float = 1.0
+    kernel_rows: int = 1000
+    max_rows: int = 6000
+    random_state: Seed = None
 
     def _condition(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
         """Fit to standardised outputs, shaped (row, output), and return the rows that were used."""

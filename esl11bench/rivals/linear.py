@@ -1,6 +1,7 @@
 """Linear models with a ridge penalty, which they choose inside their training rows."""
 
 import warnings
+from dataclasses import KW_ONLY
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.rivals.base import Fold, ProbabilisticClassifier, tuning_folds, unit_mean
 from esl11bench.rivals.scaling import Standardiser, TargetScale
 
@@ -29,12 +31,13 @@ def _solver(X: Matrix, codes: np.ndarray) -> LogisticRegression:
     )
 
 
+@with_constructor
 class Logistic(ProbabilisticClassifier):
     """Multinomial logistic regression on standardised inputs. Its penalty has the least cross-validated log loss."""
 
-    def __init__(self, *, n_folds: int = 5, random_state: Seed = None) -> None:
-        self.n_folds = n_folds
-        self.random_state = random_state
+    _: KW_ONLY
+    n_folds: int = 5
+    random_state: Seed = None
 
     def fit(
         self,
@@ -99,12 +102,13 @@ def _best_penalty(X: Matrix, codes: np.ndarray, weights: np.ndarray, folds: list
     return float(PENALTIES[np.argmin(losses)])
 
 
+@with_constructor
 class Ridge(RegressorMixin, BaseEstimator):
     """Ridge regression on standardised inputs. Its penalty has the least leave-one-out squared error, which is also
     its predictive variance. With groups, times or many sparse rows, folds stand in for leaving one out."""
 
-    def __init__(self, *, random_state: Seed = None) -> None:
-        self.random_state = random_state
+    _: KW_ONLY
+    random_state: Seed = None
 
     def fit(
         self,

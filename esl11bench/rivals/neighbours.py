@@ -1,6 +1,7 @@
 """Nearest neighbours whose distances do not depend on the units of a table's columns."""
 
-from typing import Self
+from dataclasses import KW_ONLY
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,37 +11,27 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.rivals.scaling import Standardiser
 
 
+@with_constructor
 class _Neighbours(BaseEstimator):
     """Standardises the columns, unless `image_shape` says that they are pixels, which share one unit. A study sets
     `image_shape` for its sets of images. The other parameters are scikit-learn's."""
 
-    _kind: type[KNeighborsClassifier] | type[KNeighborsRegressor]
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: str = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float = 2
+    metric: str = "minkowski"
+    metric_params: dict[str, object] | None = None
+    n_jobs: int | None = None
+    image_shape: tuple[int, int] | None = None
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: str = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: str = "minkowski",
-        metric_params: dict[str, object] | None = None,
-        n_jobs: int | None = None,
-        image_shape: tuple[int, int] | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.image_shape = image_shape
+    _kind: ClassVar[type[KNeighborsClassifier] | type[KNeighborsRegressor]]
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr")

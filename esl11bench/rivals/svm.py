@@ -1,6 +1,7 @@
 """Support vector machines with a Gaussian kernel, which choose its width and their cost inside their training rows."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.rivals.base import Fold, ProbabilisticClassifier, tuning_folds, unit_mean
 from esl11bench.rivals.calibration import Calibration
 from esl11bench.rivals.scaling import Standardiser, TargetScale, column_variances
@@ -49,10 +51,11 @@ def descend(loss_of: Callable[[Setting], float]) -> Setting:
         current = best
 
 
+@with_constructor
 class _Machine(BaseEstimator):
-    def __init__(self, *, n_folds: int = 5, random_state: Seed = None) -> None:
-        self.n_folds = n_folds
-        self.random_state = random_state
+    _: KW_ONLY
+    n_folds: int = 5
+    random_state: Seed = None
 
     def _learn_scaling(self, X: Matrix, weights: np.ndarray) -> Matrix:
         self.scaler_ = Standardiser.learn(X[weights > 0])

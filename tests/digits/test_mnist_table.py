@@ -14,13 +14,15 @@ from esl11bench.harness.study.spec import read_study
 from tests.study.studies import study_of
 
 STUDY, _ = read_study("mnist-full")
-SMALL, LABELS = (part[:50] for part in load_digits(return_X_y=True))
-IMAGES = np.pad(np.kron(SMALL.reshape(-1, 8, 8), np.ones((3, 3))), ((0, 0), (2, 2), (2, 2))).reshape(-1, 784)
+DIGITS = load_digits()
+ROWS = np.flatnonzero(np.isin(DIGITS.target, [0, 3, 7]))[:90]
+IMAGES = np.pad(np.kron(DIGITS.images[ROWS], np.ones((3, 3))), ((0, 0), (2, 2), (2, 2))).reshape(-1, 784)
 IMAGES = (15 * IMAGES).astype(np.uint8)
+LABELS = np.searchsorted([0, 3, 7], DIGITS.target[ROWS])
 # What counts rounds, members or centres is cut down. Architectures and distances stay as they are.
-LEAST = {
-    "max_epochs": 1, "pretraining_epochs": 1, "n_steps": 1, "n_estimators": 2, "max_iter": 2, "n_each": 1,
-    "n_modules": 2, "max_passes": 1, "n_patches": 20, "per_class": 2, "n_vectors": 10,
+MOST = {
+    "max_epochs": 3, "batch_size": 12, "pretraining_epochs": 1, "n_steps": 1, "n_estimators": 10, "max_iter": 10,
+    "n_each": 1, "n_modules": 2, "max_passes": 1, "n_patches": 20, "per_class": 2, "n_vectors": 10,
 }  # fmt: skip
 
 
@@ -32,15 +34,14 @@ def test_there_are_69_rows_each_with_its_own_method():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", [row.method for row in mnist_rows()])
-def test_a_rows_method_builds_and_fits(name):
+def test_a_rows_method_learns_to_read_three_digits(name):
     [method] = choose_methods(STUDY.model_copy(update={"methods": [name]}), [], "classification")
     model = build(method, {}, seed=0)
     for key, value in parameters(model).items():
-        least = LEAST.get(key.rpartition("__")[2])
-        if least and value and value > least:
-            model.set_params(**{key: least})
-    predicted = model.fit(IMAGES, LABELS).predict(IMAGES[:2])
-    assert predicted.shape == (2,) and set(predicted) <= set(LABELS)
+        most = MOST.get(key.rpartition("__")[2])
+        if most and value and value > most:
+            model.set_params(**{key: most})
+    assert model.fit(IMAGES[:60], LABELS[:60]).score(IMAGES[60:], LABELS[60:]) >= 0.8  # guessing gets a third
 
 
 def test_a_committee_takes_its_nets_settings_beside_its_own():

@@ -1,6 +1,7 @@
 """Boosted products of stumps, after Kégl and Busa-Fekete (2009)."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from esl11bench.digits.boosting.features import Family, Haar, Pixels
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, Settings, one_of
+from esl11bench.estimators.settings import COUNT, Settings, one_of, with_constructor
 from esl11bench.kernels.digits.stumps import Features, Products, product_signs
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.pixels import PixelRange, shape_of_images
@@ -22,6 +23,7 @@ _ROUNDS_AT_ONCE = 100  # they share a sample of rows and a pool of features
 _ROWS_AT_ONCE = 2048
 
 
+@with_constructor
 class BoostedProducts(ScoringClassifier):
     """AdaBoost.MH, whose base learner is a product of stumps with a vote of 1 or -1 for each class.
 
@@ -65,6 +67,16 @@ class BoostedProducts(ScoringClassifier):
     True
     """
 
+    n_factors: int = 3
+    _: KW_ONLY
+    features: str = "pixels"
+    n_estimators: int = 1000
+    n_candidates: int = 100
+    sample_size: int = 4096
+    image_shape: tuple[int, int] | None = None
+    verbose: bool = False
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "n_factors": COUNT,
         "features": one_of("pixels", "haar"),
@@ -72,27 +84,6 @@ class BoostedProducts(ScoringClassifier):
         "n_candidates": COUNT,
         "sample_size": COUNT,
     }
-
-    def __init__(
-        self,
-        n_factors: int = 3,
-        *,
-        features: str = "pixels",
-        n_estimators: int = 1000,
-        n_candidates: int = 100,
-        sample_size: int = 4096,
-        image_shape: tuple[int, int] | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_factors = n_factors
-        self.features = features
-        self.n_estimators = n_estimators
-        self.n_candidates = n_candidates
-        self.sample_size = sample_size
-        self.image_shape = image_shape
-        self.verbose = verbose
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

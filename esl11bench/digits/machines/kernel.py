@@ -1,5 +1,6 @@
 """A support vector machine whose kernel rows come from BLAS."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.digits.machines.similarity import Gaussian, Polynomial, Similarity
 from esl11bench.digits.machines.solver import solve_each
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, POSITIVE, Settings, one_of, real
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, POSITIVE, Settings, one_of, real, with_constructor
 from esl11bench.training.magnitudes import LARGEST_IN_KERNELS, refuse_huge
 
 _BLOCK = 1024
@@ -30,6 +31,7 @@ def _variance(X: np.ndarray) -> float:
     return sum(float(np.square(X[rows] - mean).sum()) for rows in gen_batches(len(X), _BLOCK)) / X.size
 
 
+@with_constructor
 class KernelMachine(ScoringClassifier):
     """A soft-margin support vector machine for each class against the rest.
 
@@ -73,32 +75,21 @@ class KernelMachine(ScoringClassifier):
     True
     """
 
+    kernel: str = "gaussian"
+    _: KW_ONLY
+    C: float = 1.0
+    gamma: str | float = "scale"
+    degree: int = 3
+    coef0: float = 1.0
+    tol: float = 1e-3
+    cache_size: float = 3000
+    verbose: bool = False
+
     _allowed: ClassVar[Settings] = SOLVER_SETTINGS | {
         "kernel": one_of("gaussian", "polynomial"),
         "gamma": one_of("scale") | POSITIVE,
         "coef0": NOT_NEGATIVE,
     }
-
-    def __init__(
-        self,
-        kernel: str = "gaussian",
-        *,
-        C: float = 1.0,
-        gamma: str | float = "scale",
-        degree: int = 3,
-        coef0: float = 1.0,
-        tol: float = 1e-3,
-        cache_size: float = 3000,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.C = C
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.tol = tol
-        self.cache_size = cache_size
-        self.verbose = verbose
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

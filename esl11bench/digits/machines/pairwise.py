@@ -1,5 +1,6 @@
 """The pairwise linear classifier of LeCun and others (1998)."""
 
+from dataclasses import KW_ONLY
 from itertools import combinations
 from typing import ClassVar, Self
 
@@ -11,7 +12,7 @@ from scipy.special import expit
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs
 
 
@@ -43,6 +44,7 @@ def _loss_and_gradient(
     return loss, gradient.ravel()
 
 
+@with_constructor
 class PairwiseLinear(ScoringClassifier):
     """A logistic unit for each pair of classes, trained on those two alone.
 
@@ -77,12 +79,12 @@ class PairwiseLinear(ScoringClassifier):
     ((45, 64), True)
     """
 
-    _allowed: ClassVar[Settings] = {"weight_decay": NOT_NEGATIVE, "max_iter": COUNT}
+    weight_decay: float = 0.5
+    _: KW_ONLY
+    max_iter: int = 200
+    verbose: bool = False
 
-    def __init__(self, weight_decay: float = 0.5, *, max_iter: int = 200, verbose: bool = False) -> None:
-        self.weight_decay = weight_decay
-        self.max_iter = max_iter
-        self.verbose = verbose
+    _allowed: ClassVar[Settings] = {"weight_decay": NOT_NEGATIVE, "max_iter": COUNT}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

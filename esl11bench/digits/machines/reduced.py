@@ -1,5 +1,6 @@
 """Burges's reduced set: a few synthetic vectors that stand in for all the support vectors."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.digits.machines.kernel import KernelMachine
 from esl11bench.digits.machines.similarity import Similarity, squared_lengths
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, Settings
+from esl11bench.estimators.settings import COUNT, Settings, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 
 _BLOCK = 2048
@@ -52,6 +53,7 @@ class Approximation:
         return missed, gradient.astype(float) * (2 / self._squared_norm), best.T
 
 
+@with_constructor
 class ReducedSetMachine(KernelMachine):
     """A `KernelMachine` that predicts from a few synthetic vectors, which all the classes share.
 
@@ -92,29 +94,12 @@ class ReducedSetMachine(KernelMachine):
     (True, True)
     """
 
-    _allowed: ClassVar[Settings] = {"n_vectors": COUNT, "max_iter": COUNT}
+    _: KW_ONLY
+    n_vectors: int = 100
+    max_iter: int = 100
+    random_state: Seed = None
 
-    def __init__(
-        self,
-        kernel: str = "gaussian",
-        *,
-        n_vectors: int = 100,
-        max_iter: int = 100,
-        C: float = 1.0,
-        gamma: str | float = "scale",
-        degree: int = 3,
-        coef0: float = 1.0,
-        tol: float = 1e-3,
-        cache_size: float = 3000,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            kernel, C=C, gamma=gamma, degree=degree, coef0=coef0, tol=tol, cache_size=cache_size, verbose=verbose
-        )
-        self.n_vectors = n_vectors
-        self.max_iter = max_iter
-        self.random_state = random_state
+    _allowed: ClassVar[Settings] = {"n_vectors": COUNT, "max_iter": COUNT}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

@@ -1,5 +1,6 @@
 """The virtual support vector machine of Schölkopf, Burges and Vapnik, as DeCoste and Schölkopf ran it on MNIST."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,13 +16,14 @@ from esl11bench.digits.machines.similarity import Polynomial
 from esl11bench.digits.machines.solver import Solution, solve, solve_each
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import NOT_NEGATIVE, Settings
+from esl11bench.estimators.settings import NOT_NEGATIVE, Settings, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs
 from esl11bench.training.pixels import PixelRange, shape_of_images
 
 _BLOCK = 1024
 
 
+@with_constructor
 class VirtualMachine(ScoringClassifier):
     """A support vector machine for images, fitted again on shifted copies of its support vectors.
 
@@ -65,26 +67,16 @@ class VirtualMachine(ScoringClassifier):
     True
     """
 
-    _allowed: ClassVar[Settings] = SOLVER_SETTINGS | {"jitter": NOT_NEGATIVE}
+    jitter: float = 2.0
+    _: KW_ONLY
+    degree: int = 9
+    C: float = 2.0
+    tol: float = 1e-3
+    cache_size: float = 3000
+    image_shape: tuple[int, int] | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        jitter: float = 2.0,
-        *,
-        degree: int = 9,
-        C: float = 2.0,
-        tol: float = 1e-3,
-        cache_size: float = 3000,
-        image_shape: tuple[int, int] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.jitter = jitter
-        self.degree = degree
-        self.C = C
-        self.tol = tol
-        self.cache_size = cache_size
-        self.image_shape = image_shape
-        self.verbose = verbose
+    _allowed: ClassVar[Settings] = SOLVER_SETTINGS | {"jitter": NOT_NEGATIVE}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

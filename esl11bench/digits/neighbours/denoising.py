@@ -1,5 +1,6 @@
 """Wiping specks off images, and blurring them."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.neighbours.images import BLOCK, ImageEstimator
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import FRACTION, NOT_NEGATIVE, Settings
+from esl11bench.estimators.settings import FRACTION, NOT_NEGATIVE, Settings, with_constructor
 
 _FAINTEST_INK = 1e-3  # less may be the rounding of a resampled background
 
@@ -29,6 +30,7 @@ def _wipe_specks(images: np.ndarray, least_share: float) -> None:
     images.flat[inked[is_speck]] = 0
 
 
+@with_constructor
 class Denoiser(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
     """Wipes off specks of ink, and then blurs each image. The least training value is taken as the background.
 
@@ -53,14 +55,12 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
     [[4.0, 4.0, 0.0, 0.0, 0.0]]
     """
 
-    _allowed: ClassVar[Settings] = {"least_share": FRACTION, "blur": NOT_NEGATIVE}
+    least_share: float = 0.05
+    _: KW_ONLY
+    blur: float = 0.5
+    image_shape: tuple[int, int] | None = None
 
-    def __init__(
-        self, least_share: float = 0.05, *, blur: float = 0.5, image_shape: tuple[int, int] | None = None
-    ) -> None:
-        self.least_share = least_share
-        self.blur = blur
-        self.image_shape = image_shape
+    _allowed: ClassVar[Settings] = {"least_share": FRACTION, "blur": NOT_NEGATIVE}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:

@@ -1,14 +1,16 @@
 """The deformation models of Keysers, Deselaers, Gollan and Ney (2007)."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar
 
 import numpy as np
 
 from esl11bench.digits.neighbours.shortlist import ShortlistClassifier
-from esl11bench.estimators.settings import Settings, one_of, whole
+from esl11bench.estimators.settings import Settings, one_of, whole, with_constructor
 from esl11bench.kernels.digits.neighbours.distortion import distortion_costs
 
 
+@with_constructor
 class ImageDistortionClassifier(ShortlistClassifier):
     """Nearest neighbours after each pixel of an image has moved to where a prototype suits it best.
 
@@ -49,26 +51,16 @@ class ImageDistortionClassifier(ShortlistClassifier):
     ['falling']
     """
 
-    _allowed: ClassVar[Settings] = {"model": one_of("idm", "p2dhmdm"), "warp_range": whole(0)}
+    n_neighbors: int = 3
+    _: KW_ONLY
+    n_candidates: int = 500
+    model: str = "idm"
+    warp_range: int = 2
+    image_shape: tuple[int, int] | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        n_neighbors: int = 3,
-        *,
-        n_candidates: int = 500,
-        model: str = "idm",
-        warp_range: int = 2,
-        image_shape: tuple[int, int] | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_candidates = n_candidates
-        self.model = model
-        self.warp_range = warp_range
-        self.image_shape = image_shape
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _allowed: ClassVar[Settings] = {"model": one_of("idm", "p2dhmdm"), "warp_range": whole(0)}
 
     def _keep_prototypes(self, X: np.ndarray) -> None:
         self._prototypes = self._mapped(np.matrix_transpose, X)

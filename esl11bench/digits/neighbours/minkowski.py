@@ -1,12 +1,13 @@
 """Nearest neighbours by the L1, L2 or L3 distance between pixels."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from esl11bench.digits.neighbours.shortlist import ShortlistClassifier
-from esl11bench.estimators.settings import Settings, whole
+from esl11bench.estimators.settings import Settings, whole, with_constructor
 from esl11bench.kernels.digits.neighbours.minkowski import ROW_MULTIPLE, least_power_sums
 
 
@@ -17,6 +18,7 @@ def _padded_rows(images: np.ndarray) -> np.ndarray:
     return rows
 
 
+@with_constructor
 class MinkowskiClassifier(ShortlistClassifier):
     """Nearest neighbours by a Minkowski distance, taken at the shift of the whole image that makes it least.
 
@@ -52,26 +54,16 @@ class MinkowskiClassifier(ShortlistClassifier):
     ['dash']
     """
 
-    _allowed: ClassVar[Settings] = {"p": whole(1, 3), "max_shift": whole(0)}
+    n_neighbors: int = 3
+    _: KW_ONLY
+    n_candidates: int = 200
+    p: int = 2
+    max_shift: int = 0
+    image_shape: tuple[int, int] | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        n_neighbors: int = 3,
-        *,
-        n_candidates: int = 200,
-        p: int = 2,
-        max_shift: int = 0,
-        image_shape: tuple[int, int] | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_candidates = n_candidates
-        self.p = p
-        self.max_shift = max_shift
-        self.image_shape = image_shape
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _allowed: ClassVar[Settings] = {"p": whole(1, 3), "max_shift": whole(0)}
 
     def _keep_prototypes(self, X: np.ndarray) -> None:
         self._prototypes = self._mapped(_padded_rows, X)

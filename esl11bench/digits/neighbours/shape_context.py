@@ -1,11 +1,12 @@
 """The shape matching of Belongie, Malik and Puzicha (2002)."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar
 
 import numpy as np
 
 from esl11bench.digits.neighbours.shortlist import ShortlistClassifier
-from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, whole
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, whole, with_constructor
 from esl11bench.kernels.digits.neighbours.outlines import outline
 from esl11bench.kernels.digits.neighbours.shapes import matching_terms
 from esl11bench.training.distortion import deskew
@@ -16,6 +17,7 @@ def _bordered(images: np.ndarray) -> np.ndarray:
     return np.pad(images, [(0, 0), (1, 1), (1, 1)])
 
 
+@with_constructor
 class ShapeContextClassifier(ShortlistClassifier):
     """Nearest neighbours after an image's outline has been paired with a prototype's, and warped onto it.
 
@@ -57,35 +59,23 @@ class ShapeContextClassifier(ShortlistClassifier):
     ['bar']
     """
 
+    n_neighbors: int = 3
+    _: KW_ONLY
+    n_candidates: int = 30
+    n_points: int = 100
+    n_rounds: int = 3
+    appearance_weight: float = 1.6
+    bending_weight: float = 0.3
+    image_shape: tuple[int, int] | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
     _allowed: ClassVar[Settings] = {
         "n_points": whole(4),
         "n_rounds": COUNT,
         "appearance_weight": NOT_NEGATIVE,
         "bending_weight": NOT_NEGATIVE,
     }
-
-    def __init__(
-        self,
-        n_neighbors: int = 3,
-        *,
-        n_candidates: int = 30,
-        n_points: int = 100,
-        n_rounds: int = 3,
-        appearance_weight: float = 1.6,
-        bending_weight: float = 0.3,
-        image_shape: tuple[int, int] | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_candidates = n_candidates
-        self.n_points = n_points
-        self.n_rounds = n_rounds
-        self.appearance_weight = appearance_weight
-        self.bending_weight = bending_weight
-        self.image_shape = image_shape
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _shortlist_pixels(self, images: np.ndarray) -> np.ndarray:
         return deskew(images.reshape(len(images), -1), self.image_shape_, 0.0)

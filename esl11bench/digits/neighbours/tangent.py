@@ -1,11 +1,12 @@
 """The tangent distance of Simard, Le Cun and Denker (1993)."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar
 
 import numpy as np
 
 from esl11bench.digits.neighbours.shortlist import ShortlistClassifier
-from esl11bench.estimators.settings import BOOLEAN, COUNT, Settings, real
+from esl11bench.estimators.settings import BOOLEAN, COUNT, Settings, real, with_constructor
 from esl11bench.kernels.digits.neighbours.tangent import squared_tangent_distances
 from esl11bench.kernels.net.frame import whole_lines
 
@@ -31,6 +32,7 @@ def _in_whole_lines(fields: np.ndarray) -> np.ndarray:
     return out
 
 
+@with_constructor
 class TangentDistanceClassifier(ShortlistClassifier):
     """Nearest neighbours by the least distance between two images' tangent planes.
 
@@ -72,35 +74,23 @@ class TangentDistanceClassifier(ShortlistClassifier):
     ['falling']
     """
 
+    n_neighbors: int = 1
+    _: KW_ONLY
+    n_candidates: int = 1000
+    side: int = 16
+    smoothing: float = 0.5
+    stiffness: float = 0.01
+    unit_length: bool = True
+    image_shape: tuple[int, int] | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
     _allowed: ClassVar[Settings] = {
         "side": COUNT,
         "smoothing": real(at_least=0.4),
         "stiffness": real(at_least=1e-4, at_most=1e6),
         "unit_length": BOOLEAN,
     }
-
-    def __init__(
-        self,
-        n_neighbors: int = 1,
-        *,
-        n_candidates: int = 1000,
-        side: int = 16,
-        smoothing: float = 0.5,
-        stiffness: float = 0.01,
-        unit_length: bool = True,
-        image_shape: tuple[int, int] | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_candidates = n_candidates
-        self.side = side
-        self.smoothing = smoothing
-        self.stiffness = stiffness
-        self.unit_length = unit_length
-        self.image_shape = image_shape
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _ink(self, rows: np.ndarray) -> np.ndarray:
         images = super()._ink(rows)

@@ -1,6 +1,7 @@
 """Boosting by filtering, as Drucker, Schapire and Simard (1993) applied it to nets."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from esl11bench.digits.nets.base import ClassifierOfNets, fit_copy
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
-from esl11bench.estimators.settings import COUNT, Settings, instance_of
+from esl11bench.estimators.settings import COUNT, Settings, instance_of, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 
 _BLOCK = 2048
@@ -42,6 +43,7 @@ def _sift(stream: Iterator[Sample], is_wanted: Callable[[Sample], np.ndarray], c
     return _joined(kept).take(slice(count))
 
 
+@with_constructor
 class BoostedTriple(ClassifierOfNets):
     """The mean of three nets' probabilities, of which the later two train on images picked for being hard.
 
@@ -80,15 +82,13 @@ class BoostedTriple(ClassifierOfNets):
     True
     """
 
-    _allowed: ClassVar[Settings] = {"net": instance_of(NeuralNetClassifier), "max_passes": COUNT}
+    net: NeuralNetClassifier
+    _: KW_ONLY
+    max_passes: int = 50
+    verbose: bool = False
+    random_state: Seed = None
 
-    def __init__(
-        self, net: NeuralNetClassifier, *, max_passes: int = 50, verbose: bool = False, random_state: Seed = None
-    ) -> None:
-        self.net = net
-        self.max_passes = max_passes
-        self.verbose = verbose
-        self.random_state = random_state
+    _allowed: ClassVar[Settings] = {"net": instance_of(NeuralNetClassifier), "max_passes": COUNT}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

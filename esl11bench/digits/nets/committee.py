@@ -1,6 +1,7 @@
 """Committees whose members see the digits at different widths, after Meier, Ciresan and others (2011)."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,10 +14,11 @@ from esl11bench.digits.nets.widths import WidthNormaliser
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
-from esl11bench.estimators.settings import BOOLEAN, COUNT, SEQUENCE, Settings, instance_of
+from esl11bench.estimators.settings import BOOLEAN, COUNT, SEQUENCE, Settings, instance_of, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 
 
+@with_constructor
 class WidthCommittee(ClassifierOfNets):
     """The mean of several nets' probabilities. Each net trains and predicts on digits of its own width.
 
@@ -53,31 +55,21 @@ class WidthCommittee(ClassifierOfNets):
     True
     """
 
+    net: NeuralNetClassifier
+    _: KW_ONLY
+    widths: Sequence[int] = (10, 12, 14, 16, 18, 20)
+    original: bool = True
+    n_each: int = 1
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "net": instance_of(NeuralNetClassifier),
         "widths": SEQUENCE,
         "original": BOOLEAN,
         "n_each": COUNT,
     }
-
-    def __init__(
-        self,
-        net: NeuralNetClassifier,
-        *,
-        widths: Sequence[int] = (10, 12, 14, 16, 18, 20),
-        original: bool = True,
-        n_each: int = 1,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.net = net
-        self.widths = widths
-        self.original = original
-        self.n_each = n_each
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

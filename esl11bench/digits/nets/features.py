@@ -1,5 +1,6 @@
 """A trained net's hidden units, as inputs for another classifier."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,9 +14,10 @@ from esl11bench.digits.nets.trunk import OpenNet
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
-from esl11bench.estimators.settings import COUNT, Settings, instance_of
+from esl11bench.estimators.settings import COUNT, Settings, instance_of, with_constructor
 
 
+@with_constructor
 class NetFeatures(TransformerMixin, Estimator):
     """Trains a net on the labels, drops its last layers, and gives what is left.
 
@@ -44,12 +46,12 @@ class NetFeatures(TransformerMixin, Estimator):
     (1797, 12)
     """
 
-    _allowed: ClassVar[Settings] = {"net": instance_of(NeuralNetClassifier), "n_dropped": COUNT}
+    net: NeuralNetClassifier
+    _: KW_ONLY
+    n_dropped: int = 1
+    random_state: Seed = None
 
-    def __init__(self, net: NeuralNetClassifier, *, n_dropped: int = 1, random_state: Seed = None) -> None:
-        self.net = net
-        self.n_dropped = n_dropped
-        self.random_state = random_state
+    _allowed: ClassVar[Settings] = {"net": instance_of(NeuralNetClassifier), "n_dropped": COUNT}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

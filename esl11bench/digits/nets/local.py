@@ -1,5 +1,6 @@
 """Local learning, after Bottou and Vapnik (1992)."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils import gen_batches
 from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, POSITIVE, Settings
+from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, with_constructor
 
 _VALUES_AT_ONCE = 1 << 22
 
@@ -28,6 +29,7 @@ def _ridge_weights(neighbours: np.ndarray, queries: np.ndarray, alpha: float) ->
     return 1 / k + slopes - slopes.mean(axis=1, keepdims=True)
 
 
+@with_constructor
 class LocalLinearClassifier(ScoringClassifier):
     """For each new row, a ridge regression of labels of 1 and -1 on its nearest training rows.
 
@@ -52,11 +54,11 @@ class LocalLinearClassifier(ScoringClassifier):
     True
     """
 
-    _allowed: ClassVar[Settings] = {"n_neighbors": COUNT, "alpha": POSITIVE}
+    n_neighbors: int = 50
+    _: KW_ONLY
+    alpha: float = 1.0
 
-    def __init__(self, n_neighbors: int = 50, *, alpha: float = 1.0) -> None:
-        self.n_neighbors = n_neighbors
-        self.alpha = alpha
+    _allowed: ClassVar[Settings] = {"n_neighbors": COUNT, "alpha": POSITIVE}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

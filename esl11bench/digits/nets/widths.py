@@ -1,5 +1,6 @@
 """Giving every digit the same width."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from esl11bench.aliases import MatrixLike
 from esl11bench.digits.nets.base import new_rows
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
-from esl11bench.estimators.settings import COUNT, Settings, real
+from esl11bench.estimators.settings import COUNT, Settings, real, with_constructor
 from esl11bench.training.pixels import PixelRange, square_side
 
 _FAINT = 0.1  # a column with no more than this share of the image's strongest ink does not count towards its width
@@ -26,6 +27,7 @@ def _resampling(middles: np.ndarray, stretches: np.ndarray, side: int) -> np.nda
     return np.diff(covered_up_to, axis=1)
 
 
+@with_constructor
 class WidthNormaliser(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Stretches or squeezes the ink of each square image to one width, and centres it from side to side.
 
@@ -50,11 +52,11 @@ class WidthNormaliser(OneToOneFeatureMixin, TransformerMixin, Estimator):
     [0.0, 0.0, 1.0, 1.0, 0.0, 0.0]
     """
 
-    _allowed: ClassVar[Settings] = {"width": COUNT, "max_stretch": real(at_least=1)}
+    width: int = 14
+    _: KW_ONLY
+    max_stretch: float = 2.0
 
-    def __init__(self, width: int = 14, *, max_stretch: float = 2.0) -> None:
-        self.width = width
-        self.max_stretch = max_stretch
+    _allowed: ClassVar[Settings] = {"width": COUNT, "max_stretch": real(at_least=1)}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:

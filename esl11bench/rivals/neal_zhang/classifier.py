@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from esl11bench.estimators.bayesian import BayesianNetClassifier
 from esl11bench.estimators.diffusion import DiffusionTreeClassifier
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.screen import UnivariateScreen
-from esl11bench.estimators.settings import AUTO, COUNT, Settings, whole
+from esl11bench.estimators.settings import AUTO, COUNT, Settings, whole, with_constructor
 from esl11bench.rivals.base import Fold, ProbabilisticClassifier, tuning_folds
 from esl11bench.rivals.neal_zhang.members import MEMBERS, Members, Recipe
 from esl11bench.rivals.neal_zhang.pooling import Pool, balancing_weights, contenders, fit_pool
@@ -37,6 +38,7 @@ def _rows_differ(X: Matrix) -> bool:
     return bool((X.max(axis=0) != X.min(axis=0)).sum())
 
 
+@with_constructor
 class NealZhangClassifier(ProbabilisticClassifier, Estimator):
     """Pools Bayesian nets and Dirichlet diffusion trees, each on screened features and on principal components.
 
@@ -79,31 +81,21 @@ class NealZhangClassifier(ProbabilisticClassifier, Estimator):
     True
     """
 
+    _: KW_ONLY
+    n_components: int = 50
+    n_tree_components: int = 20
+    n_folds: int | str = "auto"
+    n_draws: int = 240
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "n_components": COUNT,
         "n_tree_components": COUNT,
         "n_folds": whole(2) | AUTO,
         "n_draws": COUNT,
     }
-
-    def __init__(
-        self,
-        *,
-        n_components: int = 50,
-        n_tree_components: int = 20,
-        n_folds: int | str = "auto",
-        n_draws: int = 240,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_tree_components = n_tree_components
-        self.n_folds = n_folds
-        self.n_draws = n_draws
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

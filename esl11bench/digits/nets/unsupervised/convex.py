@@ -1,5 +1,6 @@
 """The deep convex net of Deng and Yu (2011)."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from esl11bench.digits.nets.unsupervised.boltzmann import train_machine
 from esl11bench.digits.nets.unsupervised.dense import Adam, Affine, affine_gradient, sigmoid
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, whole
+from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, whole, with_constructor
 from esl11bench.pickling import stored
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.pixels import PixelRange
@@ -57,6 +58,7 @@ def hidden_gradient(module: Module, inputs: np.ndarray, targets: np.ndarray) -> 
     return total
 
 
+@with_constructor
 class DeepConvexNet(ScoringClassifier):
     """A stack of nets of one hidden layer, each of which sees the pixels and the outputs of all before it.
 
@@ -92,6 +94,16 @@ class DeepConvexNet(ScoringClassifier):
     True
     """
 
+    n_modules: int = 4
+    _: KW_ONLY
+    n_hidden: int = 1000
+    pretraining_epochs: int = 15
+    n_steps: int = 6
+    learning_rate: float = 0.01
+    alpha: float = 1.0
+    verbose: bool = False
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "n_modules": COUNT,
         "n_hidden": COUNT,
@@ -100,27 +112,6 @@ class DeepConvexNet(ScoringClassifier):
         "learning_rate": POSITIVE,
         "alpha": POSITIVE,
     }
-
-    def __init__(
-        self,
-        n_modules: int = 4,
-        *,
-        n_hidden: int = 1000,
-        pretraining_epochs: int = 15,
-        n_steps: int = 6,
-        learning_rate: float = 0.01,
-        alpha: float = 1.0,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_modules = n_modules
-        self.n_hidden = n_hidden
-        self.pretraining_epochs = pretraining_epochs
-        self.n_steps = n_steps
-        self.learning_rate = learning_rate
-        self.alpha = alpha
-        self.verbose = verbose
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

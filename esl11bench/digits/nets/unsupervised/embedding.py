@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import ClassVar, Self
 
@@ -19,7 +20,7 @@ from esl11bench.digits.nets.unsupervised.boltzmann import train_machine
 from esl11bench.digits.nets.unsupervised.dense import Adam, Affine, affine_gradient, sigmoid
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
-from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, instance_of, whole
+from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, instance_of, whole, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.pixels import PixelRange
 
@@ -57,6 +58,7 @@ def neighbourhood_gradients(layers: Sequence[Affine], pixels: np.ndarray, labels
     return gradients[::-1]
 
 
+@with_constructor
 class NeighbourhoodEmbedding(TransformerMixin, Estimator):
     """A stack of restricted Boltzmann machines, tuned by neighbourhood components analysis to keep classes together.
 
@@ -91,6 +93,16 @@ class NeighbourhoodEmbedding(TransformerMixin, Estimator):
     (1797, 2)
     """
 
+    hidden_layer_sizes: Sequence[int] = (500, 500, 2000)
+    _: KW_ONLY
+    n_components: int = 30
+    pretraining_epochs: int = 15
+    max_epochs: int = 20
+    learning_rate: float = 0.001
+    batch_size: int = 500
+    verbose: bool = False
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "hidden_layer_sizes": instance_of(list) | instance_of(tuple),
         "n_components": COUNT,
@@ -99,27 +111,6 @@ class NeighbourhoodEmbedding(TransformerMixin, Estimator):
         "learning_rate": POSITIVE,
         "batch_size": whole(3),
     }
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] = (500, 500, 2000),
-        *,
-        n_components: int = 30,
-        pretraining_epochs: int = 15,
-        max_epochs: int = 20,
-        learning_rate: float = 0.001,
-        batch_size: int = 500,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.n_components = n_components
-        self.pretraining_epochs = pretraining_epochs
-        self.max_epochs = max_epochs
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.verbose = verbose
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from esl11bench.digits.nets.unsupervised.autoencoder import learn_filters
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
-from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, instance_of, whole
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, instance_of, whole, with_constructor
 from esl11bench.network import AveragePool, Dense, MaxPool, Network, SharedWeight
 from esl11bench.network.layers import Layer, patch_table
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
@@ -37,6 +38,7 @@ def _sample_patches(trunk: Trunk, layer: SharedWeight, pixels: np.ndarray, rng: 
     return maps[images[:, None], table[positions]]
 
 
+@with_constructor
 class ConvolutionalFeatures(TransformerMixin, Estimator):
     """Convolutions and pooling on square images, learned one layer at a time and without labels.
 
@@ -69,22 +71,14 @@ class ConvolutionalFeatures(TransformerMixin, Estimator):
     (100, 45)
     """
 
-    _allowed: ClassVar[Settings] = _LEARNING | {"layers": instance_of(list) | instance_of(tuple)}
+    layers: Sequence[Layer]
+    _: KW_ONLY
+    sparsity: float = 0.1
+    n_steps: int = 1000
+    verbose: bool = False
+    random_state: Seed = None
 
-    def __init__(
-        self,
-        layers: Sequence[Layer],
-        *,
-        sparsity: float = 0.1,
-        n_steps: int = 1000,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.layers = layers
-        self.sparsity = sparsity
-        self.n_steps = n_steps
-        self.verbose = verbose
-        self.random_state = random_state
+    _allowed: ClassVar[Settings] = _LEARNING | {"layers": instance_of(list) | instance_of(tuple)}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
@@ -146,6 +140,7 @@ class ConvolutionalFeatures(TransformerMixin, Estimator):
         return self._trunk.outputs(Inputs(self._pixels(rows)))
 
 
+@with_constructor
 class PretrainedNet(ClassifierOfNets):
     """A convolutional net whose first layers start as `ConvolutionalFeatures` learns them. Then all of it is trained.
 
@@ -175,24 +170,15 @@ class PretrainedNet(ClassifierOfNets):
     True
     """
 
-    _allowed: ClassVar[Settings] = _LEARNING | {"net": instance_of(NeuralNetClassifier), "n_layers": COUNT}
+    net: NeuralNetClassifier
+    _: KW_ONLY
+    n_layers: int = 1
+    sparsity: float = 0.1
+    n_steps: int = 1000
+    verbose: bool = False
+    random_state: Seed = None
 
-    def __init__(
-        self,
-        net: NeuralNetClassifier,
-        *,
-        n_layers: int = 1,
-        sparsity: float = 0.1,
-        n_steps: int = 1000,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.net = net
-        self.n_layers = n_layers
-        self.sparsity = sparsity
-        self.n_steps = n_steps
-        self.verbose = verbose
-        self.random_state = random_state
+    _allowed: ClassVar[Settings] = _LEARNING | {"net": instance_of(NeuralNetClassifier), "n_layers": COUNT}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

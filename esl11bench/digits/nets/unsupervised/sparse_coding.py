@@ -1,6 +1,7 @@
 """Local extremes of the responses to a sparse basis, after Labusch, Barth and Martinetz (2008)."""
 
 import warnings
+from dataclasses import KW_ONLY
 from itertools import pairwise, product
 from typing import ClassVar, Self
 
@@ -17,7 +18,7 @@ from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.digits.nets.base import draw_seed, new_rows
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
-from esl11bench.estimators.settings import COUNT, POSITIVE, Settings
+from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, with_constructor
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.pixels import PixelRange, square_side
 
@@ -33,6 +34,7 @@ def _windows(pixels: np.ndarray, size: int) -> np.ndarray:
     return sliding_window_view(padded, (size, size), axis=(1, 2))
 
 
+@with_constructor
 class SparseCodingFeatures(TransformerMixin, Estimator):
     """Learns a basis in which patches of square images are sparse, and finds where each of its members fits best.
 
@@ -64,6 +66,14 @@ class SparseCodingFeatures(TransformerMixin, Estimator):
     (50, 48)
     """
 
+    n_filters: int = 160
+    _: KW_ONLY
+    size: int = 13
+    n_regions: int = 3
+    sparsity: float = 0.1
+    n_patches: int = 10_000
+    random_state: Seed = None
+
     _allowed: ClassVar[Settings] = {
         "n_filters": COUNT,
         "size": COUNT,
@@ -71,23 +81,6 @@ class SparseCodingFeatures(TransformerMixin, Estimator):
         "sparsity": POSITIVE,
         "n_patches": COUNT,
     }
-
-    def __init__(
-        self,
-        n_filters: int = 160,
-        *,
-        size: int = 13,
-        n_regions: int = 3,
-        sparsity: float = 0.1,
-        n_patches: int = 10_000,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_filters = n_filters
-        self.size = size
-        self.n_regions = n_regions
-        self.sparsity = sparsity
-        self.n_patches = n_patches
-        self.random_state = random_state
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
