@@ -2,24 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
-from sklearn.base import TransformerMixin
 from sklearn.cluster import MiniBatchKMeans
 
 from esl11bench.aliases import Seed
+from esl11bench.digits.base import DigitTransformer
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.settings import with_constructor
 from esl11bench.training.magnitudes import refuse_beyond_float32
 from esl11bench.training.pixels import square_side
 
 
 @with_constructor
-class Shrink(TransformerMixin, Estimator):
+class Shrink(DigitTransformer):
     """Crops the middle `crop` pixels of each side of square images, and resamples them to `side`.
 
     Parameters
@@ -41,43 +39,22 @@ class Shrink(TransformerMixin, Estimator):
     crop: int = 22
     side: int = 16
 
-    @all_or_nothing
-    def fit(self, X: np.ndarray, y: ArrayLike | None = None) -> Self:
-        """Work out the map for images of this size.
-
-        Parameters
-        ----------
-        X : ndarray of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> None:
+        """Work out the map for images of this size."""
         whole = square_side(X.shape[1])
         if not 0 < self.crop <= whole:
             raise InputError(f"A crop of {self.crop} does not fit in images of {whole} x {whole}")
         middle = np.eye(whole)[(whole - self.crop) // 2 :][: self.crop]
         along_one_axis = ndimage.zoom(middle, (self.side / self.crop, 1), order=1)
         self.matrix_ = np.kron(along_one_axis, along_one_axis).T.astype(np.float32)
-        return self
 
-    def transform(self, X: np.ndarray) -> np.ndarray:
-        """Crop and resample.
-
-        Parameters
-        ----------
-        X : ndarray of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, side * side)
-        """
+    def _transform(self, X: np.ndarray) -> np.ndarray:
+        """Crop and resample."""
         return X @ self.matrix_
 
 
 @with_constructor
-class RadialBasis(TransformerMixin, Estimator):
+class RadialBasis(DigitTransformer):
     """Gaussian bumps on each class's k-means centres, as wide as the rows' own spread.
 
     Parameters
@@ -101,37 +78,17 @@ class RadialBasis(TransformerMixin, Estimator):
     per_class: int = 100
     random_state: Seed = None
 
-    @all_or_nothing
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        """Find each class's centres.
+    _needs_labels = True
 
-        Parameters
-        ----------
-        X : ndarray of shape (n_samples, n_features)
-        y : ndarray of shape (n_samples,)
-            Each row's class.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> None:
+        """Find each class's centres."""
         refuse_beyond_float32(X, "X", "Rescale the pixels.")
         means = MiniBatchKMeans(self.per_class, random_state=self.random_state)
-        self.centres_ = np.vstack([means.fit(X[y == label]).cluster_centers_ for label in np.unique(y)])
+        self.centres_ = np.vstack([means.fit(X[labels == label]).cluster_centers_ for label in np.unique(labels)])
         self.width_squared_ = float(X.var(0).sum())
-        return self
 
-    def transform(self, X: np.ndarray) -> np.ndarray:
-        """The height of each bump at each row.
-
-        Parameters
-        ----------
-        X : ndarray of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_centres)
-        """
+    def _transform(self, X: np.ndarray) -> np.ndarray:
+        """The height of each bump at each row."""
         exponents = X @ (2 * self.centres_.T)
         exponents -= np.einsum("ij,ij->i", X, X)[:, None]
         exponents -= np.square(self.centres_).sum(1)

@@ -3,15 +3,13 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from esl11bench.aliases import Matrix, MatrixLike, Seed
+from esl11bench.aliases import Matrix, Seed
 from esl11bench.estimators.bayesian import BayesianNetClassifier, BayesianNetRegressor
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.screen import RankingSelector
 from esl11bench.estimators.settings import AUTO, COUNT, SEQUENCE, Settings, whole, with_constructor
 from esl11bench.training.jobs import spawn_generators
@@ -72,20 +70,8 @@ class ARDSelector(RankingSelector):
         "n_draws": COUNT | AUTO,
     }
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Rank the features, and choose how many to keep.
-
-        Parameters
-        ----------
-        X : array or sparse matrix
-        y : array
-
-        Returns
-        -------
-        self
-        """
-        X, y, is_regression = self._begin_fit(X, y)
+    def _rank(self, X: Matrix, y: np.ndarray, is_regression: bool) -> None:
+        """Score each feature by its posterior relevance."""
         [rng] = spawn_generators(self.random_state, 1)
         kind = BayesianNetRegressor if is_regression else BayesianNetClassifier
         settings = {name: getattr(self, name) for name in _PASSED_ON}
@@ -107,4 +93,3 @@ class ARDSelector(RankingSelector):
             generous=False,
             rng=rng,
         )
-        return self

@@ -69,7 +69,7 @@ class BaggedNetClassifier(NetClassifier):
     }
 
     @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, *, row_weights: ArrayLike | None = None) -> Self:
         """Train each net on its own bootstrap sample.
 
         Parameters
@@ -77,12 +77,14 @@ class BaggedNetClassifier(NetClassifier):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
             Each row's class.
+        row_weights : array-like of shape (n_samples,), optional
+            As for `NeuralNetClassifier`.
 
         Returns
         -------
         self
         """
-        problem = self._begin_fit(X, y)
+        problem = self._begin_fit(X, y, row_weights=row_weights)
         settings = DescentSettings(
             learning_rate=self.learning_rate,
             schedule="cosine",

@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.errors import InputError
 from esl11bench.estimators import settings
 from esl11bench.estimators.estimator import Estimator
-from esl11bench.estimators.settings import NONE, SEQUENCE, Settings, instance_of, one_of
+from esl11bench.estimators.mixins import Classifier, TakesSparse
+from esl11bench.estimators.settings import NONE, SEQUENCE, Settings, instance_of, one_of, unit_mean
 from esl11bench.kernels.net import tables
 from esl11bench.network import Dense, Network
 from esl11bench.network.layout import lay_out
@@ -56,7 +55,7 @@ def dense_network(n_inputs: int, hidden: int | Sequence[int], n_outputs: int, ac
     return Network(n_inputs, [*hidden_layers, Dense(n_outputs)])
 
 
-class NetEstimator(Estimator):
+class NetEstimator(TakesSparse, Estimator):
     """Subclasses with a `network`, `activation` or `scaling` parameter override the defaults here."""
 
     _allowed: ClassVar[Settings] = {
@@ -69,11 +68,6 @@ class NetEstimator(Estimator):
     network: Network | None = None
     activation = "tanh"
     scaling = "auto"
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _learn_targets(self, y: np.ndarray) -> int:
         """Note what the targets are, and return the fewest outputs that can express them."""
@@ -95,9 +89,17 @@ class NetEstimator(Estimator):
             self, X, y, accept_sparse="csr", y_numeric=regression, multi_output=multi_output, reset=reset
         )
 
-    def _begin_fit(self, X: MatrixLike, y: ArrayLike, classes: ArrayLike | None = None) -> Problem:
+    def _begin_fit(
+        self, X: MatrixLike, y: ArrayLike, classes: ArrayLike | None = None, row_weights: ArrayLike | None = None
+    ) -> Problem:
+        """Check everything, learn the scaling, and return the rows that have weight. Every class is kept."""
         self.check_settings()
         X, y = self._checked(X, y, reset=True)
+        weights = unit_mean(row_weights, len(y))
+        if classes is None and isinstance(self, ClassifierMixin):
+            classes = y
+        if not weights.all():
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
         n_outputs = self._learn_targets(y if classes is None else np.asarray(classes))
         network = self._architecture(n_outputs)
         if network.n_inputs != self.n_features_in_:
@@ -108,7 +110,9 @@ class NetEstimator(Estimator):
         self.network_ = network
         self._layout = lay_out(network)
         self._scaler = fit_scaler(X, network, self.scaling, reshape=isinstance(self, ClassifierMixin))
-        return self._problem(X, y)
+        problem = self._problem(X, y)
+        problem.targets[:, -1] = weights
+        return problem
 
     def _problem(self, X: Matrix, y: np.ndarray) -> Problem:
         targets = self._encode(y)
@@ -120,14 +124,11 @@ class NetEstimator(Estimator):
         return self._scaler(validate_data(self, X, accept_sparse="csr", reset=False))
 
 
-class NetClassifier(ClassifierMixin, NetEstimator):
+class NetClassifier(Classifier, NetEstimator):
     """Two classes share one logistic output, unless a given network has more."""
 
     def _learn_targets(self, y: np.ndarray) -> int:
-        check_classification_targets(y)
-        self.classes_ = np.unique(y)
-        if len(self.classes_) < 2:
-            raise InputError(f"y holds only one class, {self.classes_[0]}; a classifier needs two or more")
+        self._learn_classes(y)
         return 1 if len(self.classes_) == 2 else len(self.classes_)
 
     def _encode(self, y: np.ndarray) -> np.ndarray:
@@ -147,23 +148,6 @@ class NetClassifier(ClassifierMixin, NetEstimator):
         if linear.shape[-1] == 1:
             return expit(np.concatenate([-linear, linear], axis=-1))
         return softmax(linear, axis=-1)
-
-    def predict_proba(self, X: MatrixLike) -> np.ndarray:
-        raise NotImplementedError
-
-    def predict(self, X: MatrixLike) -> np.ndarray:
-        """The most probable class of each row.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        most_probable = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[most_probable]
 
 
 class NetRegressor(RegressorMixin, NetEstimator):

@@ -15,10 +15,11 @@ from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, real, with_constructor
 from esl11bench.kernels.net import tables
 from esl11bench.training.descent import DescentSettings, descend
-from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
+from esl11bench.training.jobs import progress, spawn_generators
 from esl11bench.training.objective import Objective, Problem, linear_outputs
 
 _ROUNDS_AT_ONCE = 32
+_LEAST_SHARE = 1e-9  # for a class that has no weight
 _LARGEST_RESPONSE = 4.0  # as in LogitBoost: a confident mistake must not dominate a round
 
 
@@ -79,7 +80,7 @@ class BoostedNetClassifier(NetClassifier):
     }
 
     @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, *, row_weights: ArrayLike | None = None) -> Self:
         """Add the nets one at a time.
 
         Parameters
@@ -87,13 +88,16 @@ class BoostedNetClassifier(NetClassifier):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
             Each row's class.
+        row_weights : array-like of shape (n_samples,), optional
+            As for `NeuralNetClassifier`.
 
         Returns
         -------
         self
         """
-        problem = self._begin_fit(X, y)
-        shares = problem.targets[:, :-1].astype(float).mean(0)
+        problem = self._begin_fit(X, y, row_weights=row_weights)
+        shares = np.average(problem.targets[:, :-1].astype(float), axis=0, weights=problem.targets[:, -1])
+        shares = shares.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
         self._intercept = np.log(shares / (1 - shares) if len(shares) == 1 else shares)
         step = min(0.05, 0.3 / np.sqrt(self.n_features_in_))  # Adam moves every weight alike, so wide nets need less
         settings = DescentSettings(
@@ -104,23 +108,18 @@ class BoostedNetClassifier(NetClassifier):
             max_epochs=self.max_epochs,
         )
         n_sampled = max(1, round(self.subsample * problem.n_cases))
-
-        def boost(rng: np.random.Generator, tick: Tick) -> list[np.ndarray]:
+        [rng] = spawn_generators(self.random_state, 1)
+        with progress("Boosting" if self.verbose else None, self.n_estimators) as tick:
             objective = Objective(problem)
             linear = np.tile(self._intercept, (problem.n_cases, 1))
-            members = []
+            self._members = []
             for _ in range(self.n_estimators):
                 rows = rng.permutation(problem.n_cases)[:n_sampled]
                 stage = self._newton_problem(problem, linear).take(rows)
-                member = descend(stage, settings, rng, lambda _: tick(0))
+                member = descend(stage, settings, rng, lambda _: None)
                 linear += self.learning_rate * objective.outputs(member)
-                members.append(member)
+                self._members.append(member)
                 tick(1)
-            return members
-
-        generators = spawn_generators(self.random_state, 1)
-        title = "Boosting" if self.verbose else None
-        [self._members] = run_jobs(boost, generators, 1, title=title, work_each=self.n_estimators)
         self._shrinkage = self.learning_rate
         return self
 
@@ -131,7 +130,7 @@ class BoostedNetClassifier(NetClassifier):
         residuals = observed - fitted
         curvatures = np.maximum(fitted * (1 - fitted), np.abs(residuals) / _LARGEST_RESPONSE)
         weights = curvatures.max(1) + 1e-12
-        targets = np.column_stack([residuals / weights[:, None], weights]).astype(np.float32)
+        targets = np.column_stack([residuals / weights[:, None], weights * problem.targets[:, -1]]).astype(np.float32)
         return replace(problem, targets=targets, loss_kind=tables.SQUARED)
 
     def _stages(self, X: MatrixLike) -> Iterator[np.ndarray]:

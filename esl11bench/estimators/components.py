@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.mixins import TakesSparse
 from esl11bench.estimators.settings import COUNT, Settings, one_of, with_constructor
-from esl11bench.training.magnitudes import column_sizes
+from esl11bench.training.magnitudes import column_sizes, dense, divided
 
 _MOST_STANDARDISED = 200  # more columns than this are taken to share a unit, as words, pixels and spectra do
 _LARGEST_DIRECT = 2500  # the side of a matrix of products that is formed and decomposed
@@ -28,9 +28,7 @@ def _leading_vectors(Z: Matrix, row_offsets: np.ndarray, column_offsets: np.ndar
     """As columns, the leading left singular vectors of Z - outer(row_offsets, column_offsets), up to its rank."""
     side = Z.shape[0]
     if side <= _LARGEST_DIRECT or 2 * count >= side:
-        products = Z @ Z.T
-        if not isinstance(products, np.ndarray):
-            products = products.toarray()
+        products = dense(Z @ Z.T)
         cross = np.outer(Z @ column_offsets - row_offsets * (column_offsets @ column_offsets) / 2, row_offsets)
         values, vectors = linalg.eigh(products - cross - cross.T, subset_by_index=(max(side - count, 0), side - 1))
     else:
@@ -60,7 +58,7 @@ def _principal_axes(Z: Matrix, means: np.ndarray, count: int) -> np.ndarray:
 
 
 @with_constructor
-class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TakesSparse, Estimator):
     """Projects rows on their leading principal axes. Thinly filled sparse input is never made dense.
 
     Parameters
@@ -92,11 +90,6 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
 
     _allowed: ClassVar[Settings] = {"k": COUNT, "scaling": one_of("auto", "standard", "common")}
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
         """Find the axes.
@@ -116,7 +109,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
             X = X.toarray()
         sizes = column_sizes(X)  # in these units no square overflows
         self._sizes = np.where(sizes > 0, sizes, 1)
-        Z = self._moderate(X)
+        Z = divided(X, self._sizes)
         self._means, variances = mean_variance_axis(Z, 0) if sparse.issparse(Z) else (Z.mean(0), Z.var(0))
         self._gains = self._find_gains(variances)
         if not isinstance(Z, np.ndarray):
@@ -129,14 +122,6 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         self.components_ = _principal_axes(Z, remaining_means, self.k).T
         self.k_ = self._n_features_out = len(self.components_)
         return self
-
-    def _moderate(self, X: Matrix) -> Matrix:
-        if not sparse.issparse(X):
-            return X / self._sizes
-        rows = sparse.csr_array(X, dtype=float, copy=True)
-        rows.sum_duplicates()
-        rows.data /= self._sizes[rows.indices]
-        return rows
 
     def _find_gains(self, variances: np.ndarray) -> np.ndarray:
         varies = variances > 1e-26  # more than the rounding of a constant column's mean
@@ -162,7 +147,8 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         ndarray of shape (n_samples, k_)
         """
         check_is_fitted(self)
-        Z = self._moderate(validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False))
+        X = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False)
+        Z = divided(X, self._sizes)
         loadings = (self.components_ * self._gains).T
         if sparse.issparse(Z):
             return Z @ loadings - self._means @ loadings

@@ -5,9 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Seed
@@ -16,6 +14,7 @@ from esl11bench.bayes.diffusion.placing import DrawnTree
 from esl11bench.bayes.diffusion.trees import Draw, bisecting_tree
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.mixins import Classifier
 from esl11bench.estimators.settings import AUTO, COUNT, POSITIVE, Settings, one_of, whole, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 from esl11bench.training.magnitudes import column_sizes
@@ -35,7 +34,7 @@ def _least_noise(X: np.ndarray) -> np.ndarray:
 
 
 @with_constructor
-class DiffusionTreeClassifier(ClassifierMixin, Estimator):
+class DiffusionTreeClassifier(Classifier, Estimator):
     """Votes among a row's neighbours in Dirichlet diffusion trees (Neal 2003), which cluster the rows at every scale.
 
     The trees are sampled without the labels. Each column has its own variance of diffusion and of noise, so one that
@@ -118,10 +117,7 @@ class DiffusionTreeClassifier(ClassifierMixin, Estimator):
         """
         self.check_settings()
         rows, y = validate_data(self, X, y, dtype=float, order="C", ensure_min_samples=2)
-        check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise InputError(f"y holds only one class, {self.classes_[0]}; a classifier needs two or more")
+        codes = self._learn_classes(y)
         if unlabelled is not None:
             rows = np.vstack([rows, validate_data(self, unlabelled, dtype=float, reset=False)])
         self._ballots = np.zeros((len(rows), len(self.classes_)))
@@ -187,9 +183,9 @@ class DiffusionTreeClassifier(ClassifierMixin, Estimator):
         self.loo_probabilities_ = probabilities[best]
 
     def _probabilities(self, totals: np.ndarray) -> np.ndarray:
-        """From the trees' summed shares. A unanimous vote of n rows does not rule out one exception in n."""
-        doubt = 1 / (self._ballots.sum() + 1)
-        return (1 - doubt) * totals / len(self._draws) + doubt / len(self.classes_)
+        """The trees' mean shares, above a probability floor: n unanimous rows do not rule out one exception in n."""
+        floor = 1 / (self._ballots.sum() + 1)
+        return (1 - floor) * totals / len(self._draws) + floor / len(self.classes_)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the vote, averaged over the trees and over the row's place in each.
@@ -208,17 +204,3 @@ class DiffusionTreeClassifier(ClassifierMixin, Estimator):
         for draw in self._draws:
             totals += DrawnTree(draw, self._X).shares(scaled, self._ballots, self.sharpness_)
         return self._probabilities(totals)
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The class with the largest share of the vote.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        likeliest = self.predict_proba(X).argmax(1)
-        return self.classes_[likeliest]

@@ -29,7 +29,13 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def allowed_settings(cls) -> Settings:
-        """The values that each setting may take, by its name."""
+        """The values that each setting may take.
+
+        Returns
+        -------
+        dict
+            By the setting's name.
+        """
         return dict(ChainMap(*(vars(ancestor).get("_allowed", {}) for ancestor in cls.__mro__)))
 
     def check_settings(self) -> None:

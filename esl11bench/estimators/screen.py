@@ -5,23 +5,22 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pandas import CategoricalDtype
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
 from esl11bench.errors import InputError
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.mixins import TakesSparse
 from esl11bench.estimators.settings import AUTO, COUNT, NONE, Settings, one_of, with_constructor
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.magnitudes import binary_units, in_moderate_units
-from esl11bench.training.screening import best_first, choose_count, f_statistics
-
-_ALL_WHOLE_ABOVE = 2.0**53  # floats this large are whole numbers, but no codes of classes
+from esl11bench.training.screening import best_first, choose_count, f_statistics, is_quantity
 
 
-class RankingSelector(SelectorMixin, Estimator):
+class RankingSelector(SelectorMixin, TakesSparse, Estimator):
     """Keeps the `k_` features that have the highest `scores_`."""
 
     _allowed: ClassVar[Settings] = {"k": COUNT | AUTO | NONE, "task": one_of("auto", "classification", "regression")}
@@ -32,29 +31,41 @@ class RankingSelector(SelectorMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _begin_fit(self, X: MatrixLike, y: ArrayLike) -> tuple[Matrix, np.ndarray, bool]:
-        """Return X, the target as numbers or class codes, and whether it is continuous."""
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+        """Score each feature, and choose how many to keep.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            Each row's class or target.
+
+        Returns
+        -------
+        self
+        """
         self.check_settings()
+        is_categorical = isinstance(getattr(y, "dtype", None), CategoricalDtype)
         X, y = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
-        if self._is_regression(np.asarray(y)):
-            y = np.asarray(y, float)
-            return X, y / binary_units(np.abs(y).max()), True
+        y = np.asarray(y)
+        if self.task == "regression" or (self.task == "auto" and not is_categorical and is_quantity(X, y)):
+            y = y.astype(float)
+            self._rank(X, y / binary_units(np.abs(y).max()), is_regression=True)
+            return self
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError(f"y holds only one class, {classes[0]}, so no feature can be relevant")
-        return X, codes, False
+        self._rank(X, codes, is_regression=False)
+        return self
 
-    def _is_regression(self, y: np.ndarray) -> bool:
-        if self.task != "auto":
-            return self.task == "regression"
-        if y.dtype.kind == "f" and np.abs(y).max() > _ALL_WHOLE_ABOVE:
-            return True
-        return type_of_target(y, raise_unknown=True) == "continuous"
+    def _rank(self, X: Matrix, y: np.ndarray, is_regression: bool) -> None:
+        """Set `scores_` and `k_`. The target holds numbers of moderate size, or the codes of classes."""
+        raise NotImplementedError
 
     def _given_count(self) -> int | None:
         if self.k is None or self.k == "auto":
@@ -78,7 +89,7 @@ class UnivariateScreen(RankingSelector):
     max_features : int
         The most that "auto" keeps.
     task : {"auto", "classification", "regression"}
-        "auto" takes a target of whole numbers or text as classes.
+        "auto" takes text and categories for classes, and tells whole amounts from codes of classes; see docs/nets.md.
     random_state : int, RandomState or None
 
     Attributes
@@ -105,21 +116,8 @@ class UnivariateScreen(RankingSelector):
 
     _allowed: ClassVar[Settings] = {"max_features": COUNT}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Score each feature, and choose how many to keep.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Each row's class or target.
-
-        Returns
-        -------
-        self
-        """
-        X, y, is_regression = self._begin_fit(X, y)
+    def _rank(self, X: Matrix, y: np.ndarray, is_regression: bool) -> None:
+        """Score each feature by its F statistic."""
         X = in_moderate_units(X)
         self.scores_, self.pvalues_ = f_statistics(X, y, is_regression)
         self.k_ = self._given_count() or choose_count(
@@ -132,4 +130,3 @@ class UnivariateScreen(RankingSelector):
             generous=True,
             rng=spawn_generators(self.random_state, 1)[0],
         )
-        return self

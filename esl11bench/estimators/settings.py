@@ -95,3 +95,10 @@ def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
     if not weights.any():
         raise InputError("sample_weight is zero for every row; at least one weight must be above zero")
     return weights
+
+
+def unit_mean(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
+    """Weights that average one where they are not zero, so that their unit cannot change what a penalty means."""
+    weights = checked_weights(sample_weight, n_rows)
+    weights = weights / weights.max()
+    return weights / weights[weights > 0].mean()

@@ -1,69 +1,69 @@
 """What the rivals that tune themselves share."""
 
 import warnings
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import check_random_state
 
 from esl11bench.aliases import MatrixLike, Seed
-from esl11bench.errors import InputError
-from esl11bench.estimators.settings import checked_weights
+from esl11bench.estimators.settings import unit_mean
 
 Fold = tuple[np.ndarray, np.ndarray]  # training rows, held-out rows
 
 
-class ProbabilisticClassifier(ClassifierMixin, BaseEstimator):
-    """Predicts the likeliest class of `predict_proba`."""
+class TrainingRows(NamedTuple):
+    """What is known of the training rows beside X and y."""
 
-    def _learn_classes(self, y: ArrayLike) -> np.ndarray:
-        """Set `classes_`, and return y as positions in it."""
-        classes, codes = np.unique(y, return_inverse=True)
-        if len(classes) < 2:
-            raise InputError("The training rows hold only one class")
-        self.classes_ = classes
-        return codes
+    weights: np.ndarray  # of mean one
+    groups: ArrayLike | None = None
+    given_folds: list[Fold] | None = None  # a study gives them where they must go forward in time
 
-    def predict(self, X: MatrixLike) -> np.ndarray:
-        likeliest = self.predict_proba(X).argmax(1)
-        return self.classes_[likeliest]
+    @property
+    def uneven_weights(self) -> np.ndarray | None:
+        """The weights, or None if they are all equal, which spares a library its code for weights."""
+        return None if (self.weights == 1).all() else self.weights
+
+    def folds(self, y: np.ndarray, *, stratified: bool, n_folds: int, enough_rows: int, seed: Seed) -> list[Fold]:
+        """Folds to tune on, until `enough_rows` are held out. There are none if the rows cannot be divided.
+
+        A fold has no row of weight zero, and holds out none of a class that it does not train on: no setting could
+        predict that row.
+        """
+        offered = self.given_folds
+        if offered is None:
+            offered = _random_folds(y, self.groups, stratified, n_folds, seed)
+        folds = []
+        n_held = 0
+        for train, held in offered:
+            train, held = train[self.weights[train] > 0], held[self.weights[held] > 0]
+            if stratified:
+                held = held[np.isin(y[held], y[train])]
+            if len(held) and len(np.unique(y[train])) > 1 and n_held < enough_rows:
+                folds.append((train, held))
+                n_held += len(held)
+        return folds
 
 
-def unit_mean(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
-    """Weights that average one where they are not zero, so that their unit cannot change what a penalty means."""
-    weights = checked_weights(sample_weight, n_rows)
-    weights = weights / weights.max()
-    return weights / weights[weights > 0].mean()
+class SelfTuning:
+    """A rival that chooses its own settings, on folds that keep groups whole, or on the given `inner_splits`."""
 
+    def _fit(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
+        raise NotImplementedError
 
-def tuning_folds(
-    y: np.ndarray,
-    weights: np.ndarray,
-    groups: ArrayLike | None,
-    given: list[Fold] | None,
-    *,
-    stratified: bool,
-    n_folds: int,
-    enough_rows: int,
-    seed: Seed,
-) -> list[Fold]:
-    """Folds of the training rows, until `enough_rows` are held out. There are none if the rows cannot be divided.
-
-    A study gives the folds where they must go forward in time. A fold has no row of weight zero, and holds out none
-    of a class that it does not train on: no setting could predict that row.
-    """
-    folds = []
-    n_held = 0
-    for train, held in _random_folds(y, groups, stratified, n_folds, seed) if given is None else given:
-        train, held = train[weights[train] > 0], held[weights[held] > 0]
-        if stratified:
-            held = held[np.isin(y[held], y[train])]
-        if len(held) and len(np.unique(y[train])) > 1 and n_held < enough_rows:
-            folds.append((train, held))
-            n_held += len(held)
-    return folds
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        inner_splits: list[Fold] | None = None,
+    ) -> Self:
+        y = np.asarray(y)
+        self._fit(X, y, TrainingRows(unit_mean(sample_weight, len(y)), groups, inner_splits))
+        return self
 
 
 def _random_folds(y: np.ndarray, groups: ArrayLike | None, stratified: bool, n_folds: int, seed: Seed) -> list[Fold]:

@@ -26,8 +26,8 @@ class Calibration:
         """`margins` is shaped (row, class, class). As in Platt's method, the targets stop short of 0 and 1, so that
         rows which are all classified rightly do not give an infinite slope."""
         n_rows, n_classes, _ = margins.shape
-        doubt = 1 / (n_rows + 2)
-        targets = (1 - doubt) * np.eye(n_classes)[codes] + doubt / n_classes
+        smoothing = 1 / (n_rows + 2)
+        targets = (1 - smoothing) * np.eye(n_classes)[codes] + smoothing / n_classes
         size = float(np.sqrt(np.mean(margins**2))) or 1.0
         margins = margins / size
 

@@ -6,14 +6,14 @@ from typing import ClassVar, Self
 import catboost
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_random_state
 
 from esl11bench.aliases import MatrixLike, Seed
+from esl11bench.estimators.mixins import Classifier, TakesSparse
 from esl11bench.estimators.settings import with_constructor
-from esl11bench.rivals.base import Fold, ProbabilisticClassifier, tuning_folds, unit_mean
+from esl11bench.rivals.base import Fold, SelfTuning, TrainingRows
 from esl11bench.rivals.precision import RankedColumns
 from esl11bench.rivals.scaling import TargetScale
 
@@ -71,7 +71,7 @@ def _as_numbers(X: MatrixLike, levels: dict[int, pd.Index]) -> MatrixLike:
 
 
 @with_constructor
-class _Booster(BaseEstimator):
+class _Booster(SelfTuning, TakesSparse):
     """With `tuned`, each of CANDIDATES is stopped early on inner folds, and the best is refitted to all the rows.
     `settings` go to CatBoost as they are, and override all others."""
 
@@ -83,30 +83,13 @@ class _Booster(BaseEstimator):
 
     _kind: ClassVar[type[catboost.CatBoost]]
 
-    def _boost(
-        self,
-        X: MatrixLike,
-        y: np.ndarray,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None,
-        inner_splits: list[Fold] | None,
-    ) -> None:
+    def _boost(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
         self.columns_ = _Columns.learn(X)
-        weights = unit_mean(sample_weight, len(y))
-        pool = self.columns_.pool(X, y, None if sample_weight is None else weights)
+        pool = self.columns_.pool(X, y, rows.uneven_weights)
         self.chosen_: Settings = {}
         if self.tuned:
             stratified = self._kind is catboost.CatBoostClassifier
-            folds = tuning_folds(
-                y,
-                weights,
-                groups,
-                inner_splits,
-                stratified=stratified,
-                n_folds=4,
-                enough_rows=500,
-                seed=self.random_state,
-            )
+            folds = rows.folds(y, stratified=stratified, n_folds=4, enough_rows=500, seed=self.random_state)
             if folds:
                 self.chosen_ = self._tune(pool, folds)
         self.model_ = self._new_model(self.chosen_).fit(pool)
@@ -144,24 +127,15 @@ class _Booster(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.input_tags.allow_nan = True
         return tags
 
 
-class CatBoostClassifier(ProbabilisticClassifier, _Booster):
+class CatBoostClassifier(Classifier, _Booster):
     _kind = catboost.CatBoostClassifier
 
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        inner_splits: list[Fold] | None = None,
-    ) -> Self:
-        self._boost(X, self._learn_classes(y), sample_weight, groups, inner_splits)
-        return self
+    def _fit(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
+        self._boost(X, self._learn_classes(y), rows)
 
     def predict_proba(self, X: MatrixLike) -> np.ndarray:
         return self.model_.predict_proba(self.columns_.pool(X), thread_count=self.n_jobs)
@@ -172,17 +146,9 @@ class CatBoostRegressor(RegressorMixin, _Booster):
 
     _kind = catboost.CatBoostRegressor
 
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        inner_splits: list[Fold] | None = None,
-    ) -> Self:
-        self.target_scale_ = TargetScale.learn(y, sample_weight)
-        self._boost(X, self.target_scale_.apply(y), sample_weight, groups, inner_splits)
-        return self
+    def _fit(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
+        self.target_scale_ = TargetScale.learn(y, rows.weights)
+        self._boost(X, self.target_scale_.apply(y), rows)
 
     def predict(self, X: MatrixLike) -> np.ndarray:
         return self.target_scale_.restore(self.model_.predict(self.columns_.pool(X), thread_count=self.n_jobs))

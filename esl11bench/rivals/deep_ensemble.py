@@ -18,7 +18,7 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import MatrixLike, Seed
-from esl11bench.estimators.settings import with_constructor
+from esl11bench.estimators.settings import unit_mean, with_constructor
 from esl11bench.rivals.scaling import Standardiser, TargetScale
 
 _LEAST_VARIANCE = 1e-6
@@ -64,18 +64,20 @@ class Members:
             values.append(np.maximum(values[-1] @ weights + biases, 0))
         return [*values, values[-1] @ last_weights + last_biases]
 
-    def losses(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def losses(self, X: np.ndarray, y: np.ndarray, row_weights: np.ndarray | float = 1.0) -> np.ndarray:
         """Each member's mean negative log likelihood, but for a constant."""
         mean, variance = _moments(self.activations(X)[-1])
-        return np.mean(np.log(variance) + (y - mean) ** 2 / variance, axis=1) / 2
+        return np.mean(row_weights * (np.log(variance) + (y - mean) ** 2 / variance), axis=1) / 2
 
-    def gradient(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Of `losses`, shaped like the parameters."""
+    def gradient(self, X: np.ndarray, y: np.ndarray, row_weights: np.ndarray | float = 1.0) -> np.ndarray:
+        """The gradient of `losses`, shaped like the parameters."""
         *inputs, outputs = self.activations(X)
         mean, variance = _moments(outputs)
         by_mean = (mean - y) / variance
         by_variance = (1 / variance - by_mean**2) / 2
-        errors = np.stack([by_mean, by_variance * expit(outputs[..., 1])], axis=-1) / y.shape[1]
+        errors = (
+            np.stack([row_weights * by_mean, row_weights * by_variance * expit(outputs[..., 1])], axis=-1) / y.shape[1]
+        )
         gradient = np.empty_like(self.parameters)
         layers = self.layers(self.parameters)
         for depth, (by_weights, by_biases) in reversed(list(enumerate(self.layers(gradient)))):
@@ -108,16 +110,18 @@ class DeepEnsembleRegressor(RegressorMixin, BaseEstimator):
     min_steps: int = 4000
     random_state: Seed = None
 
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        weights = unit_mean(sample_weight, len(X)).astype(np.float32)
+        X, y, weights = X[weights > 0], np.asarray(y)[weights > 0], weights[weights > 0]
         self.scaler_ = Standardiser.learn(X)
         self.target_scale_ = TargetScale.learn(y)
         inputs = self.scaler_.apply(X).astype(np.float32)
         targets = self.target_scale_.apply(y).astype(np.float32)
-        self.members_ = self._train(inputs, targets)
+        self.members_ = self._train(inputs, targets, weights)
         return self
 
-    def _train(self, X: np.ndarray, y: np.ndarray) -> Members:
+    def _train(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Members:
         generator = check_random_state(self.random_state)
         members = Members.start([X.shape[1], *self.hidden_layer_sizes, 2], self.n_members, generator)
         orders = np.array([generator.permutation(len(y)) for _ in range(self.n_members)])
@@ -132,8 +136,8 @@ class DeepEnsembleRegressor(RegressorMixin, BaseEstimator):
                 picks = generator.randint(train.shape[1], size=(self.n_members, self.batch_size))
                 rows = np.take_along_axis(train, picks, axis=1)
                 rate = self.learning_rate * (1 + math.cos(math.pi * step / n_steps)) / 2
-                optimiser.step(members.gradient(X[rows], y[rows]), rate)
-            losses = members.losses(X[held], y[held])
+                optimiser.step(members.gradient(X[rows], y[rows], weights[rows]), rate)
+            losses = members.losses(X[held], y[held], weights[held])
             improved = losses < least_losses
             best[improved] = members.parameters[improved]
             least_losses[improved] = losses[improved]

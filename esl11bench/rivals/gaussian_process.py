@@ -17,8 +17,8 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import MatrixLike, Seed
-from esl11bench.estimators.settings import with_constructor
-from esl11bench.rivals.base import ProbabilisticClassifier
+from esl11bench.estimators.mixins import Classifier
+from esl11bench.estimators.settings import unit_mean, with_constructor
 from esl11bench.rivals.calibration import Calibration
 from esl11bench.rivals.scaling import Standardiser, TargetScale
 
@@ -48,7 +48,9 @@ class Kernel:
         return covariances
 
 
-def negative_log_posterior(logs: np.ndarray, X: np.ndarray, Y: np.ndarray, spread: float) -> tuple[float, np.ndarray]:
+def negative_log_posterior(
+    logs: np.ndarray, X: np.ndarray, Y: np.ndarray, spread: float, weights: np.ndarray | float = 1.0
+) -> tuple[float, np.ndarray]:
     """Minus the log marginal likelihood of Y's columns, and its gradient. A normal prior of standard deviation
     `spread` ties each input's log length to the common one, without which many inputs would overfit."""
     kernel = Kernel.from_logs(logs)
@@ -56,7 +58,7 @@ def negative_log_posterior(logs: np.ndarray, X: np.ndarray, Y: np.ndarray, sprea
     r = kernel.distances(X, X)
     decay = kernel.signal * np.exp(-r)
     covariances = (1 + r + r * r / 3) * decay
-    factor = linalg.cholesky(covariances + kernel.noise * np.eye(n_rows), lower=True, check_finite=False)
+    factor = linalg.cholesky(covariances + kernel.noise / weights * np.eye(n_rows), lower=True, check_finite=False)
     lower_inverse, _ = linalg.lapack.dpotri(factor, lower=True)
     inverse = lower_inverse + np.tril(lower_inverse, -1).T
     coefficients = inverse @ Y
@@ -70,18 +72,18 @@ def negative_log_posterior(logs: np.ndarray, X: np.ndarray, Y: np.ndarray, sprea
     scaled = X / kernel.lengths
     by_length = 2 * (pair_weights.sum(1) @ scaled**2 - np.sum(scaled * (pair_weights @ scaled), axis=0))
     by_signal = np.sum(by_covariance * covariances)
-    by_noise = kernel.noise * np.trace(by_covariance)
+    by_noise = kernel.noise * np.trace(by_covariance / weights)
     return value, np.r_[by_signal, by_noise, by_length.sum(), by_length + own_logs / spread**2]
 
 
-def _best_kernel(X: np.ndarray, Y: np.ndarray, spread: float) -> Kernel:
+def _best_kernel(X: np.ndarray, Y: np.ndarray, spread: float, weights: np.ndarray) -> Kernel:
     common = np.log(X.var(0).sum() or 1.0) / 2
     start = np.r_[0.0, np.log(0.1), common, np.zeros(X.shape[1])]
     bounds = [(-7, 7), (-14, 1), (common - 5, common + 5)] + [(-5, 7)] * X.shape[1]
 
     def per_value(logs: np.ndarray) -> tuple[float, np.ndarray]:
         """Scaled so that the optimiser's first step is short."""
-        value, gradient = negative_log_posterior(logs, X, Y, spread)
+        value, gradient = negative_log_posterior(logs, X, Y, spread, weights)
         return value / Y.size, gradient / Y.size
 
     options = {"maxiter": _MOST_ITERATIONS, "ftol": 1e-5}
@@ -91,7 +93,8 @@ def _best_kernel(X: np.ndarray, Y: np.ndarray, spread: float) -> Kernel:
 @with_constructor
 class _Process(BaseEstimator):
     """The kernel is fitted to at most `kernel_rows` rows, and the posterior to at most `max_rows`, drawn at random.
-    `length_spread` is the prior standard deviation of an input's log length scale about the common one."""
+    `length_spread` is the prior standard deviation of an input's log length scale about the common one. A row's
+    variance of noise is divided by its weight."""
 
     _: KW_ONLY
     length_spread: float = 1.0
@@ -99,15 +102,16 @@ class _Process(BaseEstimator):
     max_rows: int = 6000
     random_state: Seed = None
 
-    def _condition(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    def _condition(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Fit to standardised outputs, shaped (row, output), and return the rows that were used."""
-        rows = check_random_state(self.random_state).permutation(len(X))[: self.max_rows]
-        self.scaler_ = Standardiser.learn(X)
+        rows = check_random_state(self.random_state).permutation(np.flatnonzero(weights))[: self.max_rows]
+        self.scaler_ = Standardiser.learn(X[weights > 0])
         self.X_ = self.scaler_.apply(X[rows])
         Y = Y[rows]
-        self.kernel_ = _best_kernel(self.X_[: self.kernel_rows], Y[: self.kernel_rows], self.length_spread)
+        first = slice(self.kernel_rows)
+        self.kernel_ = _best_kernel(self.X_[first], Y[first], self.length_spread, weights[rows[first]])
         covariances = self.kernel_.between(self.X_, self.X_)
-        covariances[np.diag_indices(len(rows))] += self.kernel_.noise
+        covariances[np.diag_indices(len(rows))] += self.kernel_.noise / weights[rows]
         self.factor_ = linalg.cholesky(covariances.T, lower=True, overwrite_a=True, check_finite=False)
         self.coefficients_ = linalg.cho_solve((self.factor_, True), Y, check_finite=False)
         return rows
@@ -127,10 +131,10 @@ class _Process(BaseEstimator):
 
 
 class GaussianProcessRegressor(RegressorMixin, _Process):
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
-        self.target_scale_ = TargetScale.learn(y)
-        self._condition(X, self.target_scale_.apply(y)[:, None])
+        self.target_scale_ = TargetScale.learn(y, sample_weight)
+        self._condition(X, self.target_scale_.apply(y)[:, None], unit_mean(sample_weight, len(X)))
         return self
 
     def predict(self, X: MatrixLike, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
@@ -140,24 +144,26 @@ class GaussianProcessRegressor(RegressorMixin, _Process):
         return (mean, self.target_scale_.spread * np.sqrt(variances)) if return_std else mean
 
 
-class GaussianProcessClassifier(ProbabilisticClassifier, _Process):
+class GaussianProcessClassifier(Classifier, _Process):
     """Least-squares classification: regression on the classes' indicators, calibrated on its exact leave-one-out
     predictions. One factorisation then serves all the classes."""
 
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         X, y = validate_data(self, X, y, dtype=float)
         codes = self._learn_classes(y)
         indicators = np.eye(len(self.classes_))[codes]
-        centred = indicators - indicators.mean(0)
+        weights = unit_mean(sample_weight, len(X))
+        shares = np.average(indicators, axis=0, weights=weights)
+        centred = indicators - shares
         Y = centred / centred.std()
-        self.shares_ = indicators.mean(0) / centred.std()
+        self.shares_ = shares / centred.std()
         if len(self.classes_) == 2:
             Y = Y[:, :1]  # the second column is its mirror, and no more evidence
-        rows = self._condition(X, Y)
+        rows = self._condition(X, Y, weights)
         inverse_factor, _ = linalg.lapack.dtrtri(self.factor_, lower=True)
         precisions = np.einsum("ij,ij->j", inverse_factor, inverse_factor)
         left_out = Y[rows] - self.coefficients_ / precisions[:, None]
-        self.calibration_ = Calibration.learn(self._margins(left_out), codes[rows], np.ones(len(rows)))
+        self.calibration_ = Calibration.learn(self._margins(left_out), codes[rows], weights[rows])
         return self
 
     def predict_proba(self, X: MatrixLike) -> np.ndarray:

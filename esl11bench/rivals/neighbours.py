@@ -5,18 +5,18 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike
+from esl11bench.estimators.mixins import TakesSparse
 from esl11bench.estimators.settings import with_constructor
 from esl11bench.rivals.scaling import Standardiser
 
 
 @with_constructor
-class _Neighbours(BaseEstimator):
+class _Neighbours(TakesSparse):
     """Standardises the columns, unless `image_shape` says that they are pixels, which share one unit. A study sets
     `image_shape` for its sets of images. The other parameters are scikit-learn's."""
 
@@ -47,11 +47,6 @@ class _Neighbours(BaseEstimator):
     def _scaled(self, X: MatrixLike) -> Matrix:
         X = validate_data(self, X, accept_sparse="csr", reset=False)
         return X if self.scaler_ is None else self.scaler_.apply(X)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class NeighboursClassifier(ClassifierMixin, _Neighbours):

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from esl11bench.aliases import Matrix, MatrixLike
-from esl11bench.rivals.scaling import dense
+from esl11bench.training.magnitudes import dense
 
 _LARGEST = 1e30  # scikit-learn sums whole columns in float32, which ends at 3e38
 _SMALLEST_GAP = 1e-7  # scikit-learn's trees never split between values that lie closer

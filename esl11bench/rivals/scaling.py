@@ -9,6 +9,7 @@ from scipy import sparse
 
 from esl11bench.aliases import Matrix
 from esl11bench.estimators.settings import checked_weights
+from esl11bench.training.magnitudes import dense, divided
 
 _SPREAD_OF_A_CONSTANT = 1e-12  # times its size
 _FARTHEST = 1e6  # a new row's scaled value is cut to this, so that its square cannot overflow
@@ -29,7 +30,7 @@ class Standardiser:
         highest = _flat(X.max(axis=0))
         largest = np.maximum(np.abs(lowest), np.abs(highest))
         largest[largest == 0] = 1
-        X = _divided(X, largest)
+        X = divided(X, largest)
         lowest = lowest / largest
         highest = highest / largest
         mean = _flat(X.mean(axis=0))
@@ -42,7 +43,7 @@ class Standardiser:
 
     def apply(self, X: Matrix) -> Matrix:
         with np.errstate(over="ignore"):
-            X = _divided(X, self.largest)
+            X = divided(X, self.largest)
             if isinstance(X, np.ndarray) or self.centre.any():
                 return np.clip((np.nan_to_num(dense(X)) - self.centre) / self.spread, -_FARTHEST, _FARTHEST)
             X.data = np.clip(np.nan_to_num(X.data) / self.spread[X.indices], -_FARTHEST, _FARTHEST)
@@ -74,10 +75,6 @@ class TargetScale:
         return self.centre + self.spread * standardised.astype(float)
 
 
-def dense(X: Matrix) -> np.ndarray:
-    return X if isinstance(X, np.ndarray) else X.toarray()
-
-
 def column_variances(X: Matrix) -> np.ndarray:
     if isinstance(X, np.ndarray):
         return X.var(axis=0)
@@ -86,11 +83,3 @@ def column_variances(X: Matrix) -> np.ndarray:
 
 def _flat(by_column: Matrix) -> np.ndarray:
     return np.asarray(dense(by_column), float).ravel()
-
-
-def _divided(X: Matrix, by_column: np.ndarray) -> Matrix:
-    if not sparse.issparse(X):
-        return X / by_column
-    X = sparse.csr_array(X, dtype=float, copy=True)
-    X.data /= by_column[X.indices]
-    return X

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.svm import SVC, SVR
-from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
+from esl11bench.estimators.mixins import Classifier, TakesSparse
 from esl11bench.estimators.settings import with_constructor
-from esl11bench.rivals.base import Fold, ProbabilisticClassifier, tuning_folds, unit_mean
+from esl11bench.rivals.base import Fold, SelfTuning, TrainingRows
 from esl11bench.rivals.calibration import Calibration
 from esl11bench.rivals.scaling import Standardiser, TargetScale, column_variances
 
@@ -52,7 +51,7 @@ def descend(loss_of: Callable[[Setting], float]) -> Setting:
 
 
 @with_constructor
-class _Machine(BaseEstimator):
+class _Machine(SelfTuning, TakesSparse):
     _: KW_ONLY
     n_folds: int = 5
     random_state: Seed = None
@@ -66,25 +65,9 @@ class _Machine(BaseEstimator):
     def _scaled(self, X: MatrixLike) -> Matrix:
         return self.scaler_.apply(validate_data(self, X, accept_sparse="csr", dtype=float, reset=False))
 
-    def _folds(
-        self,
-        y: np.ndarray,
-        weights: np.ndarray,
-        groups: ArrayLike | None,
-        inner_splits: list[Fold] | None,
-        stratified: bool,
-    ) -> list[Fold]:
+    def _folds(self, y: np.ndarray, rows: TrainingRows, stratified: bool) -> list[Fold]:
         """A fit's cost grows faster than the square of its rows, so a large fold trains on evenly spaced ones."""
-        folds = tuning_folds(
-            y,
-            weights,
-            groups,
-            inner_splits,
-            stratified=stratified,
-            n_folds=self.n_folds,
-            enough_rows=800,
-            seed=self.random_state,
-        )
+        folds = rows.folds(y, stratified=stratified, n_folds=self.n_folds, enough_rows=800, seed=self.random_state)
         thinned = []
         for train, held in folds:
             step = 1 + (len(train) - 1) // _MOST_TUNING_ROWS
@@ -93,46 +76,33 @@ class _Machine(BaseEstimator):
             thinned.append((train, held))
         return thinned
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
-
-class SupportVectorClassifier(ProbabilisticClassifier, _Machine):
+class SupportVectorClassifier(Classifier, _Machine):
     """One machine for each pair of classes. Their held-out margins are calibrated, and the setting whose
     probabilities then have the least log loss is refitted to all the rows."""
 
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        inner_splits: list[Fold] | None = None,
-    ) -> Self:
+    def _fit(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float)
         codes = self._learn_classes(y)
-        weights = unit_mean(sample_weight, len(codes))
+        weights = rows.weights
         X = self._learn_scaling(X, weights)
-        folds = self._folds(codes, weights, groups, inner_splits, stratified=True)
+        folds = self._folds(codes, rows, stratified=True)
         calibrations = {_START: Calibration(1.0, np.zeros(len(self.classes_)))}
 
-        def fitted(setting: Setting, rows: np.ndarray) -> SVC:
-            rows = rows[weights[rows] > 0]  # libsvm miscounts a class that has no weight
+        def fitted(setting: Setting, some: np.ndarray) -> SVC:
+            some = some[weights[some] > 0]  # libsvm miscounts a class that has no weight
             machine = SVC(decision_function_shape="ovo", **setting.arguments(self.total_variance_))
-            return machine.fit(X[rows], codes[rows], weights[rows])
+            return machine.fit(X[some], codes[some], weights[some])
 
         def held_out_loss(setting: Setting) -> float:
             margins = np.concatenate([self._margins(fitted(setting, train), X[held]) for train, held in folds])
-            rows = np.concatenate([held for _, held in folds])
-            calibrations[setting] = Calibration.learn(margins, codes[rows], weights[rows])
+            some = np.concatenate([held for _, held in folds])
+            calibrations[setting] = Calibration.learn(margins, codes[some], weights[some])
             return calibrations[setting].loss
 
         self.setting_ = descend(held_out_loss) if folds else _START
         self.calibration_ = calibrations[self.setting_]
         self.machine_ = fitted(self.setting_, np.arange(len(codes)))
-        return self
 
     def predict_proba(self, X: MatrixLike) -> np.ndarray:
         return self.calibration_.probabilities(self._margins(self.machine_, self._scaled(X)))
@@ -154,25 +124,18 @@ class SupportVectorClassifier(ProbabilisticClassifier, _Machine):
 class SupportVectorRegressor(RegressorMixin, _Machine):
     """Errors under a twentieth of the target's standard deviation are free. It gives no predictive distribution."""
 
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        inner_splits: list[Fold] | None = None,
-    ) -> Self:
+    def _fit(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, y_numeric=True)
         y = np.asarray(y, float)
-        weights = unit_mean(sample_weight, len(y))
+        weights = rows.weights
         X = self._learn_scaling(X, weights)
-        self.target_scale_ = TargetScale.learn(y, sample_weight)
+        self.target_scale_ = TargetScale.learn(y, rows.weights)
         y = self.target_scale_.apply(y)
-        folds = self._folds(y, weights, groups, inner_splits, stratified=False)
+        folds = self._folds(y, rows, stratified=False)
 
-        def fitted(setting: Setting, rows: np.ndarray) -> SVR:
+        def fitted(setting: Setting, some: np.ndarray) -> SVR:
             machine = SVR(epsilon=0.05, tol=0.02, **setting.arguments(self.total_variance_))
-            return machine.fit(X[rows], y[rows], weights[rows])
+            return machine.fit(X[some], y[some], weights[some])
 
         def held_out_loss(setting: Setting) -> float:
             return sum(
@@ -181,7 +144,6 @@ class SupportVectorRegressor(RegressorMixin, _Machine):
 
         self.setting_ = descend(held_out_loss) if folds else _START
         self.machine_ = fitted(self.setting_, np.arange(len(y)))
-        return self
 
     def predict(self, X: MatrixLike) -> np.ndarray:
         return self.target_scale_.restore(self.machine_.predict(self._scaled(X)))

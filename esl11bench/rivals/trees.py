@@ -14,9 +14,11 @@ from sklearn.base import is_classifier
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.errors import InputError
-from esl11bench.rivals.base import Fold, tuning_folds, unit_mean
+from esl11bench.estimators.settings import unit_mean
+from esl11bench.rivals.base import SelfTuning, TrainingRows
 from esl11bench.rivals.precision import RankedColumns
-from esl11bench.rivals.scaling import TargetScale, dense
+from esl11bench.rivals.scaling import TargetScale
+from esl11bench.training.magnitudes import dense
 
 try:
     from xgboost import DMatrix, XGBClassifier, XGBRegressor
@@ -115,66 +117,37 @@ class BoostedRegressionTrees(XGBRegressor, _Booster):
             yield partial(self.predict, X, iteration_range=(0, rounds))
 
 
-class TunedTrees(BoostedTrees):
+class TunedTrees(SelfTuning, BoostedTrees):  # type: ignore[misc]
     """Chooses on inner folds the settings that were left at None, and keeps them in `chosen_`.
 
     A given `n_estimators` is the most rounds that it may choose.
     """
 
-    def fit(  # type: ignore[override]
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        inner_splits: list[Fold] | None = None,
-    ) -> Self:
-        y = np.asarray(y)
-        self.chosen_ = _choose_settings(self, X, y, sample_weight, groups, inner_splits)
+    def _fit(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
+        self.chosen_ = _choose_settings(self, X, y, rows)
         with _temporarily(self, self.chosen_):
-            return super().fit(X, y, sample_weight)
+            BoostedTrees.fit(self, X, y, rows.weights)
 
 
-class TunedRegressionTrees(BoostedRegressionTrees):
+class TunedRegressionTrees(SelfTuning, BoostedRegressionTrees):
     """Like `TunedTrees`, for a continuous target."""
 
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        inner_splits: list[Fold] | None = None,
-    ) -> Self:
-        standardised = TargetScale.learn(y, sample_weight).apply(y)
-        self.chosen_ = _choose_settings(self, X, standardised, sample_weight, groups, inner_splits)
+    def _fit(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
+        self.chosen_ = _choose_settings(self, X, TargetScale.learn(y, rows.weights).apply(y), rows)
         with _temporarily(self, self.chosen_):
-            return super().fit(X, y, sample_weight)
+            BoostedRegressionTrees.fit(self, X, y, rows.weights)
 
 
 def _choose_settings(
-    model: TunedTrees | TunedRegressionTrees,
-    X: MatrixLike,
-    y: np.ndarray,
-    sample_weight: ArrayLike | None,
-    groups: ArrayLike | None,
-    inner_splits: list[Fold] | None,
+    model: TunedTrees | TunedRegressionTrees, X: MatrixLike, y: np.ndarray, rows: TrainingRows
 ) -> Settings:
     """The settings to add to the model's own. There are none if the rows are too few to divide."""
     has_classes = is_classifier(model)
-    weights = unit_mean(sample_weight, len(y))
     given = model.get_xgb_params() | {"n_estimators": model.n_estimators, "eval_metric": None}
     fixed = {name: value for name, value in given.items() if value is not None}
     n_folds, enough_rows = (3, 1000) if has_classes else (5, 1500)
-    folds = tuning_folds(
-        y,
-        weights,
-        groups,
-        inner_splits,
-        stratified=has_classes,
-        n_folds=n_folds,
-        enough_rows=enough_rows,
-        seed=fixed.get("random_state"),
+    folds = rows.folds(
+        y, stratified=has_classes, n_folds=n_folds, enough_rows=enough_rows, seed=fixed.get("random_state")
     )
     if not folds:
         return {}
@@ -182,7 +155,7 @@ def _choose_settings(
         fixed |= {"objective": "multi:softprob", "num_class": int(y.max()) + 1}
     model._learn_inputs(X)
     reading = {"missing": model.missing, "enable_categorical": model.enable_categorical, "nthread": model.n_jobs}
-    data = DMatrix(model._prepared(X), y, weight=weights, **reading)
+    data = DMatrix(model._prepared(X), y, weight=rows.weights, **reading)
     settings = TreeSearch(data, folds, fixed).run(has_classes)
     return {name: value for name, value in settings.items() if name not in fixed or name == "n_estimators"}
 

@@ -1,9 +1,10 @@
 """Running chains or ensemble members on threads, with progress and a prompt end on Ctrl-C."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -25,6 +26,16 @@ def spawn_generators(random_state: Seed, count: int) -> list[np.random.Generator
     return np.random.default_rng(entropy).spawn(count)
 
 
+@contextmanager
+def progress(title: str | None, total: float) -> Iterator[Tick]:
+    """A function that reports work done. It advances a progress bar if there is a `title`."""
+    if not title:
+        yield lambda _: None
+        return
+    with Progress(console=Console(stderr=True)) as display:
+        yield partial(display.advance, display.add_task(title, total=total))
+
+
 def run_jobs(
     job: Callable[[Item, Tick], Result],
     items: Sequence[Item],
@@ -33,18 +44,15 @@ def run_jobs(
     title: str | None = None,
     work_each: float = 1,
 ) -> list[Result]:
-    """A `title` asks for a progress bar."""
+    """Call the job on each item, on up to `n_jobs` threads. A `title` asks for a progress bar."""
     stopping = threading.Event()
     with ExitStack() as stack:
-        if title:
-            progress = stack.enter_context(Progress(console=Console(stderr=True)))
-            bar = progress.add_task(title, total=work_each * len(items))
+        advance = stack.enter_context(progress(title, work_each * len(items)))
 
         def tick(done: float) -> None:
             if stopping.is_set():
                 raise CancelledError
-            if title:
-                progress.advance(bar, done)
+            advance(done)
 
         n_threads = min(effective_n_jobs(n_jobs), len(items))
         if n_threads == 1:

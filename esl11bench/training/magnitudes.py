@@ -13,6 +13,10 @@ _MODERATE_EXPONENT = 16
 _WILD_RATIO = 1e6
 
 
+def dense(X: Matrix) -> np.ndarray:
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
 def _largest(X: Matrix) -> float:
     values = X if isinstance(X, np.ndarray) else X.data
     return max(-float(values.min(initial=0)), float(values.max(initial=0)))
@@ -67,11 +71,15 @@ def in_moderate_units(X: Matrix) -> Matrix:
     """X, with each column in units in which its squares neither overflow nor vanish."""
     X = clipped(X, wild_limits(X))
     units = binary_units(column_sizes(X))
-    if (units == 1).all():
-        return X
+    return X if (units == 1).all() else divided(X, units)
+
+
+def divided(X: Matrix, units: np.ndarray) -> Matrix:
+    """A copy of X, with each column divided by its unit."""
     if not sparse.issparse(X):
         return X / units
     rows = sparse.csr_array(X, dtype=float, copy=True)
+    rows.sum_duplicates()
     rows.data /= units[rows.indices]
     return rows
 

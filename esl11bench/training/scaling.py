@@ -15,6 +15,7 @@ from esl11bench.training.magnitudes import (
     binary_units,
     clipped,
     column_sizes,
+    dense,
     refuse_beyond_float32,
     wild_limits,
 )
@@ -44,18 +45,14 @@ class Inputs(NamedTuple):
         return Inputs(self.X[rows], self.offsets)
 
     def dense(self) -> np.ndarray:
-        return self.X if self.offsets is None else _dense(self.X) + self.offsets
-
-
-def _dense(X: Matrix) -> np.ndarray:
-    return X if isinstance(X, np.ndarray) else X.toarray()
+        return self.X if self.offsets is None else dense(self.X) + self.offsets
 
 
 def _dense_chunks(X: Matrix, n_values: int = _CHUNK) -> Iterator[tuple[slice, np.ndarray]]:
     step = max(1, n_values // X.shape[1])
     for first in range(0, X.shape[0], step):
         rows = slice(first, first + step)
-        yield rows, np.asarray(_dense(X[rows]), np.float64, order="C")
+        yield rows, np.asarray(dense(X[rows]), np.float64, order="C")
 
 
 def _canonical(X: Matrix) -> sparse.csr_array:
@@ -158,9 +155,9 @@ def fit_scaler(X: Matrix, network: Network, scaling: str, *, reshape: bool) -> S
         ones = np.ones(n_columns)
         return Scaler(ones, ones, np.zeros(n_columns), ones, is_sparse)
     if is_image and scaling == "auto":
-        return _image_scaler(_dense(X), network)
+        return _image_scaler(dense(X), network)
 
-    X = _canonical(X) if is_sparse else _dense(X)
+    X = _canonical(X) if is_sparse else dense(X)
     limits = wild_limits(X)
     scaler = _column_scaler(clipped(X, limits), take_roots=reshape and scaling == "auto", spare_rare=scaling == "auto")
     return replace(scaler, limits=limits)
@@ -168,8 +165,8 @@ def fit_scaler(X: Matrix, network: Network, scaling: str, *, reshape: bool) -> S
 
 def _column_scaler(X: Matrix, *, take_roots: bool, spare_rare: bool) -> Scaler:
     n_rows, n_columns = X.shape
-    low = _dense(X.min(0)).ravel().astype(float)
-    high = _dense(X.max(0)).ravel().astype(float)
+    low = dense(X.min(0)).ravel().astype(float)
+    high = dense(X.max(0)).ravel().astype(float)
     size = np.maximum(-low, high)
     varies = high / 2 - low / 2 > 2 * np.finfo(float).eps * size
     size[size == 0] = 1

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse, stats
 from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.utils.multiclass import type_of_target
 
 from esl11bench.aliases import Matrix
 from esl11bench.network import Dense, Network
+from esl11bench.training.magnitudes import in_moderate_units
 from esl11bench.training.scaling import fit_scaler
 
 _PROXY_ROWS = 800
@@ -16,6 +18,8 @@ _LINEAR_RIDGE = 1.0
 _GAUSSIAN_RIDGE = 0.3
 _LADDER_STEP = 1.4
 _COLUMNS_AT_ONCE = 512
+_FEW_VALUES = 10  # of a target, which are tested as classes at little loss even if they are amounts
+_TYPING_ROWS = 4000
 
 
 class _Variation(NamedTuple):
@@ -67,8 +71,34 @@ def f_statistics(X: Matrix, y: np.ndarray, is_regression: bool) -> tuple[np.ndar
     return scores, stats.f.sf(scores, freedom_between, freedom_within)
 
 
+def is_quantity(X: Matrix, y: np.ndarray) -> bool:
+    """Whether a target holds amounts, such as prices or counts, rather than classes.
+
+    Whole numbers may be either. Where many of them each occur several times, the inputs decide: they are amounts
+    unless some column is explained better by a mean for each value than any is by a straight line, in terms of AIC.
+    """
+    if y.dtype.kind not in "iuf":
+        return type_of_target(y, raise_unknown=True) == "continuous"
+    if (y % 1).any():
+        return True
+    rows = np.random.default_rng(0).permutation(len(y))[:_TYPING_ROWS]
+    n_rows, n_values = len(rows), len(np.unique(y[rows]))
+    if n_values > max(n_rows / 2, 3):
+        return True
+    if n_values <= _FEW_VALUES:
+        return False
+    sample = in_moderate_units(X[rows])
+    amounts = y[rows] / np.abs(y[rows]).max()
+
+    def gain_in_aic(is_regression: bool, freedom: int) -> float:
+        best = f_statistics(sample, amounts, is_regression)[0].max()
+        return n_rows * np.log1p(best * freedom / (n_rows - freedom - 1)) - 2 * freedom
+
+    return bool(gain_in_aic(True, 1) > gain_in_aic(False, n_values - 1))
+
+
 def best_first(scores: np.ndarray) -> np.ndarray:
-    """Rounding keeps equal scores in column order, whether the sums were taken sparse or dense."""
+    """The columns from the highest score down. Rounding keeps ties in order, whether X was sparse or dense."""
     return np.argsort(-scores.astype(np.float32), kind="stable")
 
 

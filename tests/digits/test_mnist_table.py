@@ -19,10 +19,12 @@ ROWS = np.flatnonzero(np.isin(DIGITS.target, [0, 3, 7]))[:90]
 IMAGES = np.pad(np.kron(DIGITS.images[ROWS], np.ones((3, 3))), ((0, 0), (2, 2), (2, 2))).reshape(-1, 784)
 IMAGES = (15 * IMAGES).astype(np.uint8)
 LABELS = np.searchsorted([0, 3, 7], DIGITS.target[ROWS])
-# What counts rounds, members or centres is cut down. Architectures and distances stay as they are.
+# What counts rounds, members or centres is cut down, as is the decay, to suit 60 images.
+# Architectures and distances stay as they are.
 MOST = {
-    "max_epochs": 3, "batch_size": 12, "pretraining_epochs": 1, "n_steps": 1, "n_estimators": 10, "max_iter": 10,
+    "max_epochs": 8, "batch_size": 12, "pretraining_epochs": 1, "n_steps": 1, "n_estimators": 10, "max_iter": 10,
     "n_each": 1, "n_modules": 2, "max_passes": 1, "n_patches": 20, "per_class": 2, "n_vectors": 10,
+    "weight_decay": 0.1, "n_components": 10,
 }  # fmt: skip
 
 
@@ -39,7 +41,7 @@ def test_a_rows_method_learns_to_read_three_digits(name):
     model = build(method, {}, seed=0)
     for key, value in parameters(model).items():
         most = MOST.get(key.rpartition("__")[2])
-        if most and value and value > most:
+        if most and isinstance(value, int | float) and value > most:
             model.set_params(**{key: most})
     assert model.fit(IMAGES[:60], LABELS[:60]).score(IMAGES[60:], LABELS[60:]) >= 0.8  # guessing gets a third
 

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
-from esl11bench.rivals.base import tuning_folds
+from esl11bench.rivals.base import TrainingRows
 from esl11bench.rivals.calibration import Calibration
 from esl11bench.rivals.deep_ensemble import DeepEnsembleRegressor, Members
 from esl11bench.rivals.gaussian_process import (
@@ -125,7 +125,7 @@ def test_rows_without_weight_teach_nothing(model):
 
 def test_tuning_folds_stop_once_enough_rows_are_held_out():
     def sizes(y, enough):
-        folds = tuning_folds(y, np.ones(len(y)), None, None, stratified=True, n_folds=5, enough_rows=enough, seed=0)
+        folds = TrainingRows(np.ones(len(y))).folds(y, stratified=True, n_folds=5, enough_rows=enough, seed=0)
         return [len(held) for _, held in folds]
 
     assert sizes(np.arange(100) % 2, 30) == [20, 20]

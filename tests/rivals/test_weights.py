@@ -3,9 +3,9 @@ import pytest
 from sklearn.base import clone, is_classifier
 
 from esl11bench.rivals import forest, linear, svm, trees
-from esl11bench.rivals.base import tuning_folds
+from esl11bench.rivals.base import SelfTuning, TrainingRows
 from esl11bench.rivals.deep_ensemble import DeepEnsembleRegressor
-from esl11bench.rivals.gaussian_process import GaussianProcessRegressor
+from esl11bench.rivals.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 3))
@@ -23,6 +23,9 @@ RIVALS = [
     linear.Ridge(),
     svm.SupportVectorClassifier(n_folds=2),
     svm.SupportVectorRegressor(n_folds=2),
+    GaussianProcessClassifier(),
+    GaussianProcessRegressor(),
+    DeepEnsembleRegressor(n_members=2, min_steps=150),
     "CatBoostClassifier",
     "CatBoostRegressor",
 ]
@@ -57,10 +60,19 @@ def test_rows_without_weight_teach_nothing_but_their_class_keeps_its_column(riva
         assert rival.fit(X, wild, counts * 1.0).score(X[counts], TARGET[counts]) > 0.85
 
 
+def test_the_heavier_of_two_conflicting_halves_is_followed(rival):
+    twice = np.vstack([X, X + 1e-3])
+    signs, weights = np.repeat([1, -1], 120), np.repeat([1.0, 0.02], 120)
+    y = signs * twice[:, 0]
+    y = (y > 0).astype(int) if is_classifier(rival) else y
+    options = {"groups": np.tile(np.arange(120), 2)} if isinstance(rival, SelfTuning) else {}
+    assert rival.fit(twice, y, weights, **options).score(X, y[:120]) > 0.75
+
+
 def test_folds_keep_groups_whole_and_share_out_a_rare_class():
     groups = np.arange(600) // 2
     y = (groups % 60 == 0).astype(int)
-    folds = tuning_folds(y, np.ones(600), groups, None, stratified=True, n_folds=5, enough_rows=600, seed=0)
+    folds = TrainingRows(np.ones(600), groups).folds(y, stratified=True, n_folds=5, enough_rows=600, seed=0)
     assert [y[held].sum() for _, held in folds] == [2] * 5
     assert not any(np.isin(groups[held], groups[train]).any() for train, held in folds)
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 
 from esl11bench.aliases import MatrixLike, Seed
@@ -13,10 +12,9 @@ from esl11bench.digits.boosting.booster import Booster
 from esl11bench.digits.boosting.features import Family, Haar, Pixels
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import COUNT, Settings, one_of, with_constructor
-from esl11bench.kernels.digits.stumps import Features, Products, product_signs
-from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
+from esl11bench.kernels.digits.stumps import Features, product_signs
+from esl11bench.training.jobs import progress, spawn_generators
 from esl11bench.training.pixels import PixelRange, shape_of_images
 
 _ROUNDS_AT_ONCE = 100  # they share a sample of rows and a pool of features
@@ -85,21 +83,8 @@ class BoostedProducts(ScoringClassifier):
         "sample_size": COUNT,
     }
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Add the products one at a time.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Each row's class.
-
-        Returns
-        -------
-        self
-        """
-        X, codes = self._begin_fit(X, y)
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Add the products one at a time."""
         self._family = self._new_family(X)
         booster = Booster(
             X,
@@ -109,24 +94,18 @@ class BoostedProducts(ScoringClassifier):
             n_candidates=int(self.n_candidates),
             sample_size=int(self.sample_size),
         )
-
-        def boost(rng: np.random.Generator, tick: Tick) -> list[Products]:
-            stretches = []
+        batches = []
+        [rng] = spawn_generators(self.random_state, 1)
+        with progress("Boosting" if self.verbose else None, self.n_estimators) as tick:
             for rounds in gen_batches(self.n_estimators, _ROUNDS_AT_ONCE):
                 n_rounds = rounds.stop - rounds.start
-                stretches.append(booster.advance(n_rounds, rng))
+                batches.append(booster.advance(n_rounds, rng))
                 tick(n_rounds)
-            return stretches
-
-        title = "Boosting" if self.verbose else None
-        generators = spawn_generators(self.random_state, 1)
-        [stretches] = run_jobs(boost, generators, 1, title=title, work_each=self.n_estimators)
-        self._lines = np.vstack([products.features.lines for products in stretches])
-        self._line_weights = np.vstack([products.features.weights for products in stretches])
-        self._thresholds = np.vstack([products.thresholds for products in stretches])
-        self._votes = np.vstack([products.votes for products in stretches])
+        self._lines = np.vstack([products.features.lines for products in batches])
+        self._line_weights = np.vstack([products.features.weights for products in batches])
+        self._thresholds = np.vstack([products.thresholds for products in batches])
+        self._votes = np.vstack([products.votes for products in batches])
         self.estimator_weights_ = np.abs(self._votes[:, 0])
-        return self
 
     def _new_family(self, X: np.ndarray) -> Family:
         if self.features == "pixels":
@@ -165,7 +144,7 @@ class BoostedProducts(ScoringClassifier):
         -------
         iterator of ndarray of shape (n_samples,)
         """
-        X = self._checked(X)
+        X = self._new_rows(X)
         scores = np.zeros((len(X), self._votes.shape[1]))
         for signs, votes in self._signs_and_votes(X):
             for sign, vote in zip(signs, votes, strict=True):

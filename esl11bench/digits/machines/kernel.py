@@ -1,17 +1,14 @@
 """A support vector machine whose kernel rows come from BLAS."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 
-from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.digits.machines.similarity import Gaussian, Polynomial, Similarity
 from esl11bench.digits.machines.solver import solve_each
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, POSITIVE, Settings, one_of, real, with_constructor
 from esl11bench.training.magnitudes import LARGEST_IN_KERNELS, refuse_huge
 
@@ -91,21 +88,8 @@ class KernelMachine(ScoringClassifier):
         "coef0": NOT_NEGATIVE,
     }
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Fit each class's machine.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Each row's class.
-
-        Returns
-        -------
-        self
-        """
-        X, codes = self._begin_fit(X, y)
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Fit each class's machine."""
         if isinstance(self.gamma, str):
             self.gamma_ = 1 / (X.shape[1] * _variance(X) or 1)
         else:
@@ -126,7 +110,6 @@ class KernelMachine(ScoringClassifier):
         self.support_ = np.flatnonzero(coefficients.any(axis=0))
         self.dual_coef_ = coefficients[:, self.support_]
         self._vectors = points[self.support_]
-        return self
 
     def _points(self, X: np.ndarray) -> np.ndarray:
         points = np.empty(X.shape, np.float32)

@@ -2,18 +2,15 @@
 
 from dataclasses import KW_ONLY
 from itertools import combinations
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import optimize
 from scipy.special import expit
 
-from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, with_constructor
-from esl11bench.training.jobs import Tick, run_jobs
+from esl11bench.training.jobs import progress
 
 
 def _sides(n_classes: int) -> np.ndarray:
@@ -26,7 +23,7 @@ def _sides(n_classes: int) -> np.ndarray:
 def _loss_and_gradient(
     flat: np.ndarray, of_classes: list[np.ndarray], sides: np.ndarray, weight_decay: float
 ) -> tuple[float, np.ndarray]:
-    """Of all the units together, so that each class's rows are read for all its units at once."""
+    """The penalised loss of all the units, and its gradient. Each class's rows are read once for all its units."""
     parameters = flat.reshape(sides.shape[1], -1)
     weights = parameters[:, :-1]
     intercepts = parameters[:, -1]
@@ -86,45 +83,26 @@ class PairwiseLinear(ScoringClassifier):
 
     _allowed: ClassVar[Settings] = {"weight_decay": NOT_NEGATIVE, "max_iter": COUNT}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Fit every pair's unit.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Each row's class.
-
-        Returns
-        -------
-        self
-        """
-        X, codes = self._begin_fit(X, y)
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Fit every pair's unit."""
         sides = _sides(len(self.classes_))
         centre = X.mean(axis=0, dtype=float)
         span = float(np.ptp(X, axis=0).max()) or 1.0
         of_classes = [((X[codes == code] - centre) / span).astype(np.float32) for code in range(len(sides))]
-
-        def train(start: np.ndarray, tick: Tick) -> optimize.OptimizeResult:
-            return optimize.minimize(
+        with progress("Fitting pairs" if self.verbose else None, self.max_iter) as tick:
+            result = optimize.minimize(
                 _loss_and_gradient,
-                start,
+                np.zeros(sides.shape[1] * (X.shape[1] + 1)),
                 args=(of_classes, sides, self.weight_decay),
                 jac=True,
                 method="L-BFGS-B",
                 callback=lambda _: tick(1),
                 options={"maxiter": self.max_iter},
             )
-
-        zeros = np.zeros(sides.shape[1] * (X.shape[1] + 1))
-        title = "Fitting pairs" if self.verbose else None
-        [result] = run_jobs(train, [zeros], 1, title=title, work_each=self.max_iter)
         parameters = result.x.reshape(sides.shape[1], -1)
         self.n_iter_ = int(result.nit)
         self.coef_ = parameters[:, :-1] / span
         self.intercept_ = parameters[:, -1] - self.coef_ @ centre
-        return self
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         outputs = np.tanh((X @ self.coef_.T + self.intercept_) / 2)

@@ -1,19 +1,17 @@
 """Burges's reduced set: a few synthetic vectors that stand in for all the support vectors."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import optimize
 from sklearn.utils import gen_batches
 
-from esl11bench.aliases import MatrixLike, Seed
+from esl11bench.aliases import Seed
 from esl11bench.digits.machines.kernel import KernelMachine
 from esl11bench.digits.machines.similarity import Similarity, squared_lengths
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import COUNT, Settings, with_constructor
-from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
+from esl11bench.training.jobs import progress, spawn_generators
 
 _BLOCK = 2048
 _RIDGE = 1e-5  # as a share of the kernel's diagonal; it keeps twin vectors from amplifying float32's rounding
@@ -101,27 +99,14 @@ class ReducedSetMachine(KernelMachine):
 
     _allowed: ClassVar[Settings] = {"n_vectors": COUNT, "max_iter": COUNT}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Fit each class's machine, and then the vectors.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Each row's class.
-
-        Returns
-        -------
-        self
-        """
-        super().fit(X, y)
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Fit each class's machine, and then the vectors."""
+        super()._fit(X, codes)
         self.missed_ = 0.0
         self.n_iter_ = 0
         if len(self.support_) > self.n_vectors:
             self._reduce()
         self.vectors_ = self._vectors / np.sqrt(self.gamma_) + self._origin
-        return self
 
     def _reduce(self) -> None:
         support = self._vectors
@@ -135,10 +120,11 @@ class ReducedSetMachine(KernelMachine):
             missed, gradient, _ = approximation.project(as_vectors(flat))
             return missed, gradient.ravel()
 
-        def move_vectors(rng: np.random.Generator, tick: Tick) -> optimize.OptimizeResult:
+        [rng] = spawn_generators(self.random_state, 1)
+        with progress("Moving vectors" if self.verbose else None, self.max_iter) as tick:
             start = rng.choice(support, self.n_vectors, replace=False, p=sizes.sum(axis=0) / sizes.sum())
             options = {"maxiter": self.max_iter, "gtol": 0}
-            return optimize.minimize(
+            result = optimize.minimize(
                 objective,
                 start.ravel().astype(float),
                 jac=True,
@@ -146,10 +132,6 @@ class ReducedSetMachine(KernelMachine):
                 callback=lambda _: tick(1),
                 options=options,
             )
-
-        title = "Moving vectors" if self.verbose else None
-        generators = spawn_generators(self.random_state, 1)
-        [result] = run_jobs(move_vectors, generators, 1, title=title, work_each=self.max_iter)
         self.n_iter_ = int(result.nit)
         self._vectors = as_vectors(result.x)
         self.missed_, _, self.dual_coef_ = approximation.project(self._vectors)

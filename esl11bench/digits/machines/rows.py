@@ -8,7 +8,6 @@ from esl11bench.digits.machines.similarity import Similarity, squared_lengths
 from esl11bench.kernels.digits.smo import Cache
 from esl11bench.kernels.net.frame import aligned_zeros
 from esl11bench.kernels.simd.matrices import padded
-from esl11bench.training.jobs import Tick
 from esl11bench.training.magnitudes import LARGEST_IN_KERNELS, refuse_huge
 
 _BATCH = 256  # rows enough to keep BLAS near its peak, and few enough that most turn out to be support vectors
@@ -17,7 +16,7 @@ _FLOATS_IN_A_MEGABYTE = 2**18
 
 
 def set_aside(n_points: int, jitter: Jitter, megabytes: float) -> np.ndarray:
-    """Room for the rows of up to so many points."""
+    """Allocate the cache for the kernel rows of `n_points` points, within `megabytes`."""
     slot_size = len(jitter.offsets) * padded(n_points)
     allowed = max(int(megabytes * _FLOATS_IN_A_MEGABYTE), _FEWEST_SLOTS * slot_size)
     return aligned_zeros(min(allowed, n_points * slot_size))
@@ -58,7 +57,7 @@ class KernelRows:
         dots = np.matmul(moved, self._points.T, out=self._dots[: len(moved)])
         return self._similarity.of_dots(dots, self._squares[points], self._squares)
 
-    def fetch(self, points: np.ndarray, tick: Tick) -> None:
+    def fetch(self, points: np.ndarray) -> None:
         """Have these distinct points' rows in the cache."""
         table, slots, last_used, *_ = self.cache
         self.now += 1
@@ -75,9 +74,8 @@ class KernelRows:
         last_used[freed] = self.now
         for offset in range(table.shape[1]):
             table[freed, offset, : self.n_points] = self._block(missing, offset)
-            tick(0)
 
-    def fetch_all_if_they_fit(self, tick: Tick) -> None:
+    def fetch_all_if_they_fit(self) -> None:
         """At half the cost of `fetch`, since opposite offsets' matrices are each other's transposes."""
         table = self.cache.table[:, :, : self.n_points]
         n_slots, n_offsets, _ = table.shape
@@ -92,4 +90,3 @@ class KernelRows:
                 table[points, offset] = block
                 if offset != middle:
                     table[:, -1 - offset, points] = block.T
-                tick(0)

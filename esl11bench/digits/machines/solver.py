@@ -12,7 +12,7 @@ from esl11bench.digits.machines.similarity import Similarity
 from esl11bench.kernels.digits.smo import Dual, optimise_pairs
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.net.frame import aligned_zeros
-from esl11bench.training.jobs import Tick, run_jobs
+from esl11bench.training.jobs import progress
 
 _MOST_STEPS = 10_000_000
 _VARIABLES_IN_A_CALL = 200_000_000  # visited between chances for Ctrl-C
@@ -26,7 +26,7 @@ class Solution(NamedTuple):
 
 
 def _at_zero(labels: np.ndarray, C: float, shape: tuple[int, int]) -> Dual:
-    """The padding has no room to move."""
+    """The dual problem with every coefficient at zero. Those of the padding are held there by their bounds."""
     residuals, rise_bars, fall_bars = aligned_zeros(3 * shape[0] * shape[1]).reshape(3, *shape)
     residuals[:, : len(labels)] = labels
     lower = np.where(residuals < 0, -C, 0.0)
@@ -42,8 +42,8 @@ def _worst_missing(violations: np.ndarray, rows: KernelRows) -> np.ndarray:
     return missing[worst_first[: rows.batch_size // 2]]
 
 
-def solve(rows: KernelRows, labels: np.ndarray, C: float, tolerance: float, tick: Tick) -> Solution:
-    """`labels` are 1 and -1, and both occur. The stopping rule is libsvm's, over all the variables."""
+def solve(rows: KernelRows, labels: np.ndarray, C: float, tolerance: float) -> Solution:
+    """Fit one machine to labels of 1 and -1, both of which occur. The stopping rule is libsvm's."""
     stride = len(rows.cache.slots)
     dual = _at_zero(labels, C, (len(rows.cache.offsets), stride))
     steps_in_a_call = max(_VARIABLES_IN_A_CALL // dual.residuals.size, 1)
@@ -69,14 +69,13 @@ def solve(rows: KernelRows, labels: np.ndarray, C: float, tolerance: float, tick
         riser = int(rising.argmax())
         worst_pair = np.array([riser, falling.argmin()]) % stride
         wanted = [worst_pair, _worst_missing(rising - intercept, rows), _worst_missing(intercept - falling, rows)]
-        rows.fetch(np.unique(np.concatenate(wanted)), tick)
+        rows.fetch(np.unique(np.concatenate(wanted)))
         is_cached = rows.cache.slots >= 0
         dual.rise_bars[:] = np.where(may_rise & is_cached, 0, np.inf)
         dual.fall_bars[:] = np.where(may_fall & is_cached, 0, np.inf)
         aim = max(_SHARE_OF_TOLERANCE * tolerance, _SHARE_OF_GAP * gap)
         n_steps = optimise_pairs(dual, rows.cache, riser, aim, min(steps_in_a_call, steps_left), rows.now, scratch)
         steps_left = steps_left - n_steps if n_steps else 0
-        tick(0)
     return Solution(dual.coefficients[:, : rows.n_points], intercept)
 
 
@@ -87,12 +86,10 @@ def solve_each(
     """A machine for each row of `labels`, with one cache. Return (machine, point) coefficients, and the intercepts."""
     unmoved = Jitter((1, points.shape[1]), radius=0)
     rows = KernelRows(points, similarity, unmoved, set_aside(len(points), unmoved, cache_size))
-
-    def fit_machine(own_labels: np.ndarray, tick: Tick) -> Solution:
-        solution = solve(rows, own_labels, C, tol, tick)
-        tick(1)
-        return solution
-
-    solutions = run_jobs(fit_machine, list(labels), 1, title="Fitting machines" if verbose else None)
+    solutions = []
+    with progress("Fitting machines" if verbose else None, len(labels)) as tick:
+        for own_labels in labels:
+            solutions.append(solve(rows, own_labels, C, tol))
+            tick(1)
     coefficients = np.vstack([solution.coefficients for solution in solutions])
     return coefficients, np.array([solution.intercept for solution in solutions])

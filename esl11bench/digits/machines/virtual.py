@@ -1,23 +1,20 @@
 """The virtual support vector machine of Schölkopf, Burges and Vapnik, as DeCoste and Schölkopf ran it on MNIST."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 
-from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.digits.machines.jitter import Jitter, shifted
 from esl11bench.digits.machines.kernel import SOLVER_SETTINGS
 from esl11bench.digits.machines.rows import KernelRows, set_aside
 from esl11bench.digits.machines.similarity import Polynomial
-from esl11bench.digits.machines.solver import Solution, solve, solve_each
+from esl11bench.digits.machines.solver import solve, solve_each
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import NOT_NEGATIVE, Settings, with_constructor
-from esl11bench.training.jobs import Tick, run_jobs
+from esl11bench.training.jobs import progress
 from esl11bench.training.pixels import PixelRange, shape_of_images
 
 _BLOCK = 1024
@@ -78,21 +75,8 @@ class VirtualMachine(ScoringClassifier):
 
     _allowed: ClassVar[Settings] = SOLVER_SETTINGS | {"jitter": NOT_NEGATIVE}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Find each class's support vectors, and refit on their copies.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_pixels)
-        y : array-like of shape (n_samples,)
-            Each row's class.
-
-        Returns
-        -------
-        self
-        """
-        X, codes = self._begin_fit(X, y)
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Find each class's support vectors, and refit on their copies."""
         self.image_shape_ = shape_of_images(X.shape[1], self.image_shape)
         if self.jitter >= max(self.image_shape_):
             raise InputError(f"A jitter of {self.jitter} would move images of {self.image_shape_} out of sight")
@@ -106,27 +90,22 @@ class VirtualMachine(ScoringClassifier):
         self.support_ = np.flatnonzero(first.any(axis=0))
         self._vectors = points[self.support_]
         self._refit(labels[:, self.support_], first[:, self.support_] != 0)
-        return self
 
     def _refit(self, labels: np.ndarray, supports: np.ndarray) -> None:
-        """Both are shaped (machine, support vector)."""
+        """Fit each machine to the copies of its own support vectors. The arguments are shaped (machine, vector)."""
         jitter = Jitter(self.image_shape_, self.jitter)
         room = set_aside(int(supports.sum(axis=1).max()), jitter, self.cache_size)
-
-        def refit_machine(machine: int, tick: Tick) -> Solution:
-            rows = KernelRows(self._vectors[supports[machine]], self._similarity, jitter, room)
-            rows.fetch_all_if_they_fit(tick)
-            solution = solve(rows, labels[machine, supports[machine]], self.C, self.tol, tick)
-            tick(1)
-            return solution
-
-        title = "Refitting on copies" if self.verbose else None
-        solutions = run_jobs(refit_machine, range(len(labels)), 1, title=title)
         self.shifts_ = jitter.shifts
-        self.intercept_ = np.array([solution.intercept for solution in solutions])
+        self.intercept_ = np.zeros(len(labels))
         self.dual_coef_ = np.zeros((len(labels), len(self.shifts_), len(self.support_)))
-        for coefficients, own, solution in zip(self.dual_coef_, supports, solutions, strict=True):
-            coefficients[:, own] = solution.coefficients
+        with progress("Refitting on copies" if self.verbose else None, len(labels)) as tick:
+            for machine, own in enumerate(supports):
+                rows = KernelRows(self._vectors[own], self._similarity, jitter, room)
+                rows.fetch_all_if_they_fit()
+                solution = solve(rows, labels[machine, own], self.C, self.tol)
+                self.dual_coef_[machine][:, own] = solution.coefficients
+                self.intercept_[machine] = solution.intercept
+                tick(1)
 
     def _points(self, X: np.ndarray) -> np.ndarray:
         """Of squared length 1/2, which does the kernel's halving. A blank image stays blank."""

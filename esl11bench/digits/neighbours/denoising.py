@@ -1,18 +1,15 @@
 """Wiping specks off images, and blurring them."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import ndimage
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import gen_batches
-from sklearn.utils.validation import validate_data
 
-from esl11bench.aliases import MatrixLike
+from esl11bench.digits.base import DigitTransformer
 from esl11bench.digits.neighbours.images import BLOCK, ImageEstimator
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import FRACTION, NOT_NEGATIVE, Settings, with_constructor
 
 _FAINTEST_INK = 1e-3  # less may be the rounding of a resampled background
@@ -31,7 +28,7 @@ def _wipe_specks(images: np.ndarray, least_share: float) -> None:
 
 
 @with_constructor
-class Denoiser(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
+class Denoiser(OneToOneFeatureMixin, DigitTransformer, ImageEstimator):
     """Wipes off specks of ink, and then blurs each image. The least training value is taken as the background.
 
     Parameters
@@ -62,42 +59,19 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
 
     _allowed: ClassVar[Settings] = {"least_share": FRACTION, "blur": NOT_NEGATIVE}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
-        """Note the images' shape and background.
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> None:
+        """Note the images' shape and background."""
+        self._learn_frame(X)
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        self.check_settings()
-        self._learn_frame(validate_data(self, X))
-        return self
-
-    def transform(self, X: MatrixLike) -> np.ndarray:
-        """Clean and blur each image.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of float32, of the same shape
-        """
-        rows = self._new_rows(X)
+    def _transform(self, X: np.ndarray) -> np.ndarray:
+        """Clean and blur each image."""
         down, across = (
             ndimage.gaussian_filter(np.eye(size, dtype=np.float32), (self.blur, 0), mode="constant")
             for size in self.image_shape_
         )
-        out = np.empty(rows.shape, np.float32)
-        for block in gen_batches(len(rows), BLOCK):
-            images = self._ink(rows[block])
+        out = np.empty(X.shape, np.float32)
+        for block in gen_batches(len(X), BLOCK):
+            images = self._ink(X[block])
             _wipe_specks(images, self.least_share)
             blurred = down @ images @ across.T
             out[block] = blurred.reshape(len(images), -1) * self._pixels.contrast + self._pixels.background

@@ -19,23 +19,14 @@ class ImageDistortionClassifier(ShortlistClassifier):
 
     Parameters
     ----------
-    n_neighbors : int
-        How many vote.
-    n_candidates : int
-        How many training images are measured for each image: the nearest by Euclidean distance in 64 principal
-        components.
+    n_neighbors, n_candidates, image_shape, n_jobs, verbose
+        As for `MinkowskiClassifier`.
     model : "idm" or "p2dhmdm"
         In the image distortion model, pixels move independently. In the pseudo-two-dimensional hidden Markov
         distortion model, columns keep their order, advancing by 0, 1 or 2, and so do the rows within each column;
         a pixel may still stray from its column by one.
     warp_range : int
         The farthest that a pixel may move along each axis.
-    image_shape : (height, width), optional
-        Images come as flat rows, and are square unless this says otherwise.
-    n_jobs : int, optional
-        Threads that predict. The results do not depend on it.
-    verbose : bool
-        Whether predicting shows a progress bar.
 
     Attributes
     ----------
@@ -51,14 +42,10 @@ class ImageDistortionClassifier(ShortlistClassifier):
     ['falling']
     """
 
-    n_neighbors: int = 3
     _: KW_ONLY
     n_candidates: int = 500
     model: str = "idm"
     warp_range: int = 2
-    image_shape: tuple[int, int] | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
     _allowed: ClassVar[Settings] = {"model": one_of("idm", "p2dhmdm"), "warp_range": whole(0)}
 

@@ -4,14 +4,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import MatrixLike
-from esl11bench.estimators.estimator import Estimator
+from esl11bench.digits.base import DigitEstimator
 from esl11bench.training.magnitudes import refuse_huge
 from esl11bench.training.pixels import MOST_INK, PixelRange, shape_of_images
 
 BLOCK = 1024  # images that are prepared at a time
 
 
-class ImageEstimator(Estimator):
+class ImageEstimator(DigitEstimator):
     """Sees images as ink, which is 0 at the least training value and 1 at the greatest."""
 
     image_shape: tuple[int, int] | None

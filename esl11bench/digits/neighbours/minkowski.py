@@ -54,14 +54,9 @@ class MinkowskiClassifier(ShortlistClassifier):
     ['dash']
     """
 
-    n_neighbors: int = 3
     _: KW_ONLY
-    n_candidates: int = 200
     p: int = 2
     max_shift: int = 0
-    image_shape: tuple[int, int] | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
     _allowed: ClassVar[Settings] = {"p": whole(1, 3), "max_shift": whole(0)}
 

@@ -27,23 +27,14 @@ class ShapeContextClassifier(ShortlistClassifier):
 
     Parameters
     ----------
-    n_neighbors : int
-        How many vote.
-    n_candidates : int
-        How many training images are measured for each image: the nearest by Euclidean distance in 64 principal
-        components of the deskewed images.
+    n_neighbors, n_candidates, image_shape, n_jobs, verbose
+        As for `MinkowskiClassifier`. The candidates are drawn after deskewing.
     n_points : int
         On each outline; at least 4.
     n_rounds : int
         Of pairing and warping. The first warp is affine.
     appearance_weight, bending_weight : float
         The histograms' mismatch has the weight 1.
-    image_shape : (height, width), optional
-        Images come as flat rows, and are square unless this says otherwise.
-    n_jobs : int, optional
-        Threads that predict. The results do not depend on it.
-    verbose : bool
-        Whether predicting shows a progress bar.
 
     Attributes
     ----------
@@ -59,16 +50,12 @@ class ShapeContextClassifier(ShortlistClassifier):
     ['bar']
     """
 
-    n_neighbors: int = 3
     _: KW_ONLY
     n_candidates: int = 30
     n_points: int = 100
     n_rounds: int = 3
     appearance_weight: float = 1.6
     bending_weight: float = 0.3
-    image_shape: tuple[int, int] | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
     _allowed: ClassVar[Settings] = {
         "n_points": whole(4),

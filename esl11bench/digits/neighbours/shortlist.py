@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar, Self
+from dataclasses import KW_ONLY
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.utils import gen_batches
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from esl11bench.aliases import MatrixLike
+from esl11bench.digits.base import DigitClassifier
 from esl11bench.digits.neighbours.images import BLOCK, ImageEstimator
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, Settings
+from esl11bench.estimators.settings import COUNT, Settings, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs
 
 _COMPONENTS = 64
@@ -38,17 +35,21 @@ def _positions_of_least(values: np.ndarray, count: int) -> np.ndarray:
     return np.sort(least[np.argsort(values[least], kind="stable")[:count]])
 
 
-class ShortlistClassifier(ClassifierMixin, ImageEstimator):
-    """The shortlist goes by Euclidean distance in the training images' leading principal components.
+@with_constructor
+class ShortlistClassifier(DigitClassifier, ImageEstimator):
+    """Neighbours among a shortlist, which goes by Euclidean distance in the leading principal components.
 
     A subclass keeps what it needs of the training images in `_keep_prototypes`, and measures in `_distances`.
     """
 
-    n_neighbors: int
-    n_candidates: int
-    n_jobs: int | None
-    verbose: bool
+    n_neighbors: int = 3
+    _: KW_ONLY
+    n_candidates: int = 200
+    image_shape: tuple[int, int] | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
+    _needs_two_classes = False
     _allowed: ClassVar[Settings] = {"n_neighbors": COUNT, "n_candidates": COUNT}
 
     def _keep_prototypes(self, X: np.ndarray) -> None:
@@ -74,29 +75,13 @@ class ShortlistClassifier(ClassifierMixin, ImageEstimator):
         if self.n_neighbors > len(self._codes):
             raise InputError(f"n_neighbors is {self.n_neighbors}, but there are {len(self._codes)} training images")
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Keep the training images as prototypes. Their least value is the background, also beyond the edges.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Images, as flat rows.
-        y : array-like of shape (n_samples,)
-
-        Returns
-        -------
-        self
-        """
-        self.check_settings()
-        rows, labels = validate_data(self, X, y)
-        check_classification_targets(labels)
-        self.classes_, self._codes = np.unique(labels, return_inverse=True)
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Keep the training images as prototypes. Their least value is the background, also beyond the edges."""
+        self._codes = codes
         self._check_counts()
-        self._learn_frame(rows)
-        self._learn_components(rows)
-        self._keep_prototypes(rows)
-        return self
+        self._learn_frame(X)
+        self._learn_components(X)
+        self._keep_prototypes(X)
 
     def _learn_components(self, X: np.ndarray) -> None:
         n_sampled = min(len(X), _MOST_IMAGES_FOR_COMPONENTS)
@@ -165,20 +150,6 @@ class ShortlistClassifier(ClassifierMixin, ImageEstimator):
         """
         _, indices = self.kneighbors(X)
         return vote(self._codes[indices], len(self.classes_))
-
-    def predict(self, X: MatrixLike) -> np.ndarray:
-        """The class that most neighbours have. A tie goes to the nearest of them.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        most_voted = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[most_voted]
 
 
 def vote(codes: np.ndarray, n_classes: int) -> np.ndarray:

@@ -40,11 +40,8 @@ class TangentDistanceClassifier(ShortlistClassifier):
 
     Parameters
     ----------
-    n_neighbors : int
-        How many vote.
-    n_candidates : int
-        How many training images are measured for each image: the nearest by Euclidean distance in 64 principal
-        components.
+    n_neighbors, n_candidates, image_shape, n_jobs, verbose
+        As for `MinkowskiClassifier`.
     side : int
         Larger images are subsampled, until their longer side has so many pixels.
     smoothing : float
@@ -53,12 +50,6 @@ class TangentDistanceClassifier(ShortlistClassifier):
         A move along a tangent costs this share of its squared length; at least 0.0001.
     unit_length : bool
         Whether each image's ink is first scaled to a Euclidean length of 1, so that faint and bold strokes are alike.
-    image_shape : (height, width), optional
-        Images come as flat rows, and are square unless this says otherwise.
-    n_jobs : int, optional
-        Threads that predict. The results do not depend on it.
-    verbose : bool
-        Whether predicting shows a progress bar.
 
     Attributes
     ----------
@@ -81,9 +72,6 @@ class TangentDistanceClassifier(ShortlistClassifier):
     smoothing: float = 0.5
     stiffness: float = 0.01
     unit_length: bool = True
-    image_shape: tuple[int, int] | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
     _allowed: ClassVar[Settings] = {
         "side": COUNT,

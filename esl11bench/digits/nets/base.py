@@ -1,24 +1,12 @@
-"""What these estimators do with new rows, and with the nets inside them."""
+"""What the estimators that hold trained nets have in common."""
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, clone
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import clone
 
 from esl11bench.aliases import MatrixLike
-from esl11bench.estimators.estimator import Estimator
+from esl11bench.digits.base import DigitClassifier
 from esl11bench.estimators.neural import NeuralNetClassifier
 from esl11bench.training.jobs import Tick
-from esl11bench.training.magnitudes import LARGEST_IN_KERNELS, refuse_huge
-
-
-def new_rows(model: Estimator, X: MatrixLike) -> np.ndarray:
-    """Rows that a fitted model can take."""
-    check_is_fitted(model)
-    rows = validate_data(model, X, reset=False)
-    refuse_huge(rows, "X", LARGEST_IN_KERNELS, "Rescale it.")
-    return rows
 
 
 def draw_seed(rng: np.random.Generator) -> int:
@@ -33,14 +21,7 @@ def fit_copy(
     return copy.fit(X, y, callback=lambda _: tick(1))
 
 
-class ClassifierOfNets(ClassifierMixin, Estimator):
-    def _begin_fit(self, X: MatrixLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        self.check_settings()
-        rows, labels = validate_data(self, X, y)
-        check_classification_targets(labels)
-        self.classes_ = np.unique(labels)
-        return rows, labels
-
+class ClassifierOfNets(DigitClassifier):
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
@@ -56,18 +37,4 @@ class ClassifierOfNets(ClassifierMixin, Estimator):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._probabilities(new_rows(self, X))
-
-    def predict(self, X: MatrixLike) -> np.ndarray:
-        """The most probable class of each image.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        most_probable = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[most_probable]
+        return self._probabilities(self._new_rows(X))

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 
-from esl11bench.aliases import MatrixLike, Seed
+from esl11bench.aliases import Seed
 from esl11bench.digits.nets.base import ClassifierOfNets, fit_copy
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
 from esl11bench.estimators.settings import COUNT, Settings, instance_of, with_constructor
-from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
+from esl11bench.training.jobs import progress, spawn_generators
 
 _BLOCK = 2048
 
@@ -90,24 +88,13 @@ class BoostedTriple(ClassifierOfNets):
 
     _allowed: ClassVar[Settings] = {"net": instance_of(NeuralNetClassifier), "max_passes": COUNT}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Train the nets in turn.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-
-        Returns
-        -------
-        self
-        """
-        given = Sample(*self._begin_fit(X, y))
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Train the nets in turn."""
+        given = Sample(X, self.classes_[codes])
         if self.net.distortion is None:
             raise InputError("Boosting by filtering needs a supply of new images. Give the net a distortion.")
-
-        def train(rng: np.random.Generator, tick: Tick) -> None:
+        [rng] = spawn_generators(self.random_state, 1)
+        with progress("Boosting" if self.verbose else None, 3 * self.net.max_epochs) as tick:
             self.members_ = [fit_copy(self.net, given.images, given.labels, rng, tick)]
             self.set_sizes_ = [len(given.labels)]
             for find_set in self._half_misread, self._disputed:
@@ -116,10 +103,6 @@ class BoostedTriple(ClassifierOfNets):
                     break
                 self.members_.append(fit_copy(self.net, hard.images, hard.labels, rng, tick))
                 self.set_sizes_.append(len(hard.labels))
-
-        title = "Boosting" if self.verbose else None
-        run_jobs(train, spawn_generators(self.random_state, 1), 1, title=title, work_each=3 * self.net.max_epochs)
-        return self
 
     def _distorted(self, given: Sample, rng: np.random.Generator) -> Iterator[Sample]:
         first = self.members_[0]

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 
-from esl11bench.aliases import MatrixLike, Seed
+from esl11bench.aliases import Seed
 from esl11bench.digits.nets.base import ClassifierOfNets, fit_copy
 from esl11bench.digits.nets.widths import WidthNormaliser
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
 from esl11bench.estimators.settings import BOOLEAN, COUNT, SEQUENCE, Settings, instance_of, with_constructor
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
@@ -20,7 +18,7 @@ from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
 
 @with_constructor
 class WidthCommittee(ClassifierOfNets):
-    """The mean of several nets' probabilities. Each net trains and predicts on digits of its own width.
+    """The mean of several nets' probabilities. Each net trains and predicts on square digits of its own width.
 
     Parameters
     ----------
@@ -71,36 +69,23 @@ class WidthCommittee(ClassifierOfNets):
         "n_each": COUNT,
     }
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Train every member.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Square images, as flat rows.
-        y : array-like of shape (n_samples,)
-
-        Returns
-        -------
-        self
-        """
-        images, labels = self._begin_fit(X, y)
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Train every member."""
+        labels = self.classes_[codes]
         views: list[WidthNormaliser | None] = [None] if self.original else []
-        views += [WidthNormaliser(width).fit(images) for width in self.widths]
+        views += [WidthNormaliser(width).fit(X) for width in self.widths]
         if not views:
             raise InputError("The committee has no members. Give some widths, or original=True.")
         views *= self.n_each
 
-        def train(seat: tuple[WidthNormaliser | None, np.random.Generator], tick: Tick) -> Pipeline:
-            view, rng = seat
-            seen = images if view is None else view.transform(images)
+        def train(member: tuple[WidthNormaliser | None, np.random.Generator], tick: Tick) -> Pipeline:
+            view, rng = member
+            seen = X if view is None else view.transform(X)
             return Pipeline([("width", view), ("net", fit_copy(self.net, seen, labels, rng, tick))])
 
-        seats = list(zip(views, spawn_generators(self.random_state, len(views)), strict=True))
+        members = list(zip(views, spawn_generators(self.random_state, len(views)), strict=True))
         title = "Training" if self.verbose else None
-        self.members_ = run_jobs(train, seats, self.n_jobs, title=title, work_each=self.net.max_epochs)
-        return self
+        self.members_ = run_jobs(train, members, self.n_jobs, title=title, work_each=self.net.max_epochs)
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         return np.mean([member.predict_proba(X) for member in self.members_], axis=0)

@@ -1,16 +1,13 @@
 """Local learning, after Bottou and Vapnik (1992)."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import gen_batches
 
-from esl11bench.aliases import MatrixLike
 from esl11bench.digits.machines.base import ScoringClassifier
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, with_constructor
 
 _VALUES_AT_ONCE = 1 << 22
@@ -60,24 +57,11 @@ class LocalLinearClassifier(ScoringClassifier):
 
     _allowed: ClassVar[Settings] = {"n_neighbors": COUNT, "alpha": POSITIVE}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Keep the rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-
-        Returns
-        -------
-        self
-        """
-        rows, codes = self._begin_fit(X, y)
-        self._rows = rows.copy()
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Keep the rows."""
+        self._rows = X.copy()
         self._targets = self._against_the_rest(codes).T
-        self._index = NearestNeighbors(n_neighbors=min(self.n_neighbors, len(rows))).fit(self._rows)
-        return self
+        self._index = NearestNeighbors(n_neighbors=min(self.n_neighbors, len(X))).fit(self._rows)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         k = self._index.n_neighbors

@@ -1,18 +1,14 @@
 """Giving every digit the same width."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import gen_batches
-from sklearn.utils.validation import validate_data
 
-from esl11bench.aliases import MatrixLike
-from esl11bench.digits.nets.base import new_rows
+from esl11bench.digits.base import DigitTransformer
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.settings import COUNT, Settings, real, with_constructor
 from esl11bench.training.pixels import PixelRange, square_side
 
@@ -28,7 +24,7 @@ def _resampling(middles: np.ndarray, stretches: np.ndarray, side: int) -> np.nda
 
 
 @with_constructor
-class WidthNormaliser(OneToOneFeatureMixin, TransformerMixin, Estimator):
+class WidthNormaliser(OneToOneFeatureMixin, DigitTransformer):
     """Stretches or squeezes the ink of each square image to one width, and centres it from side to side.
 
     Parameters
@@ -58,43 +54,19 @@ class WidthNormaliser(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     _allowed: ClassVar[Settings] = {"width": COUNT, "max_stretch": real(at_least=1)}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
-        """Note the images' size and background.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        self.check_settings()
-        rows = validate_data(self, X)
-        side = square_side(rows.shape[1])
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> None:
+        """Note the images' size and background."""
+        side = square_side(X.shape[1])
         if self.width > side:
             raise InputError(f"A width of {self.width} does not fit in images of {side} x {side}")
-        self.background_ = PixelRange.of(rows).background
-        return self
+        self.background_ = PixelRange.of(X).background
 
-    def transform(self, X: MatrixLike) -> np.ndarray:
-        """Resample each image's columns.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of float32, of the same shape
-        """
-        rows = new_rows(self, X)
-        side = square_side(rows.shape[1])
-        resampled = np.empty(rows.shape, np.float32)
-        for block in gen_batches(len(rows), 1024):
-            ink = np.subtract(rows[block], self.background_, dtype=np.float32).reshape(-1, side, side)
+    def _transform(self, X: np.ndarray) -> np.ndarray:
+        """Resample each image's columns."""
+        side = square_side(X.shape[1])
+        resampled = np.empty(X.shape, np.float32)
+        for block in gen_batches(len(X), 1024):
+            ink = np.subtract(X[block], self.background_, dtype=np.float32).reshape(-1, side, side)
             strongest = ink.max(axis=1)
             is_inked = strongest > _FAINT * strongest.max(axis=1, keepdims=True)
             left = is_inked.argmax(axis=1)

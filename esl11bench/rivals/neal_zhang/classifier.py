@@ -9,17 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
 from esl11bench.estimators.bayesian import BayesianNetClassifier
 from esl11bench.estimators.diffusion import DiffusionTreeClassifier
 from esl11bench.estimators.estimator import Estimator, all_or_nothing
+from esl11bench.estimators.mixins import Classifier, TakesSparse
 from esl11bench.estimators.screen import UnivariateScreen
 from esl11bench.estimators.settings import AUTO, COUNT, Settings, whole, with_constructor
-from esl11bench.rivals.base import Fold, ProbabilisticClassifier, tuning_folds
+from esl11bench.rivals.base import Fold, TrainingRows
 from esl11bench.rivals.neal_zhang.members import MEMBERS, Members, Recipe
 from esl11bench.rivals.neal_zhang.pooling import Pool, balancing_weights, contenders, fit_pool
 from esl11bench.training.jobs import spawn_generators
@@ -39,7 +38,7 @@ def _rows_differ(X: Matrix) -> bool:
 
 
 @with_constructor
-class NealZhangClassifier(ProbabilisticClassifier, Estimator):
+class NealZhangClassifier(Classifier, TakesSparse, Estimator):
     """Pools Bayesian nets and Dirichlet diffusion trees, each on screened features and on principal components.
 
     Folds of the training rows, in which the features are found afresh, give the four models their weights.
@@ -97,11 +96,6 @@ class NealZhangClassifier(ProbabilisticClassifier, Estimator):
         "n_draws": COUNT,
     }
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
     @all_or_nothing
     def fit(
         self, X: MatrixLike, y: ArrayLike, groups: ArrayLike | None = None, inner_splits: list[Fold] | None = None
@@ -123,22 +117,13 @@ class NealZhangClassifier(ProbabilisticClassifier, Estimator):
         """
         self.check_settings()
         X, y = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
-        check_classification_targets(y)
         codes = self._learn_classes(y)
         self._log_shares = np.log(np.bincount(codes) / len(codes))
         seed = int(spawn_generators(self.random_state, 1)[0].integers(2**31))
         n_screened = UnivariateScreen(task="classification", random_state=seed).fit(X, codes).k_
         n_folds = _count_folds(len(codes)) if isinstance(self.n_folds, str) else self.n_folds
-        folds = tuning_folds(
-            codes,
-            np.ones(len(codes)),
-            groups,
-            inner_splits,
-            stratified=True,
-            n_folds=n_folds,
-            enough_rows=_ENOUGH_ROWS,
-            seed=seed,
-        )
+        rows = TrainingRows(np.ones(len(codes)), groups, inner_splits)
+        folds = rows.folds(codes, stratified=True, n_folds=n_folds, enough_rows=_ENOUGH_ROWS, seed=seed)
         folds = [(train, held) for train, held in folds if _rows_differ(X[train])]  # others have no components
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self._pool = self._weigh(X, codes, folds, self._recipe(n_screened, seed, is_final=False))

@@ -12,7 +12,7 @@ from scipy.special import log_softmax, softmax
 
 from esl11bench.pickling import stored
 
-_DOUBT = 0.002  # bounds what one confident mistake can cost
+_PROBABILITY_FLOOR = 0.002  # bounds what one confident mistake can cost
 _WEIGHT_DEVIATION = 0.3  # of the prior, about equal weights
 _OFFSET_DEVIATION = 0.3
 _LEAST_WEIGHT = 0.1  # of the total, to be worth a fit to all the rows
@@ -21,7 +21,7 @@ _FEWEST_JUDGED_ROWS = 150
 
 def evidence_of(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
     ratios = probabilities / shares
-    return np.log(ratios / ratios.sum(1, keepdims=True) + _DOUBT)
+    return np.log(ratios / ratios.sum(1, keepdims=True) + _PROBABILITY_FLOOR)
 
 
 def balancing_weights(codes: np.ndarray) -> np.ndarray:

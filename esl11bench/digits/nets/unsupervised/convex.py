@@ -1,22 +1,20 @@
 """The deep convex net of Deng and Yu (2011)."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.utils import gen_batches
 
-from esl11bench.aliases import MatrixLike, Seed
+from esl11bench.aliases import Seed
 from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.digits.nets.unsupervised.boltzmann import train_machine
 from esl11bench.digits.nets.unsupervised.dense import Adam, Affine, affine_gradient, sigmoid
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, whole, with_constructor
 from esl11bench.pickling import stored
-from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
+from esl11bench.training.jobs import Tick, progress, spawn_generators
 from esl11bench.training.pixels import PixelRange
 
 _BLOCK = 2048
@@ -33,7 +31,7 @@ class Module(NamedTuple):
 
 
 def best_module(hidden: Affine, inputs: np.ndarray, targets: np.ndarray, alpha: float) -> Module:
-    """With the output weights of ridge regression."""
+    """The module with this hidden layer, and output weights from ridge regression."""
     gram = alpha * np.eye(len(hidden.biases))
     overlaps = np.zeros((len(gram), targets.shape[1]))
     for block in gen_batches(len(inputs), _BLOCK):
@@ -48,7 +46,7 @@ def best_module(hidden: Affine, inputs: np.ndarray, targets: np.ndarray, alpha: 
 
 
 def hidden_gradient(module: Module, inputs: np.ndarray, targets: np.ndarray) -> Affine:
-    """Of half the penalised squared error. The output weights are at their best, so their own change adds nothing."""
+    """The gradient of half the penalised squared error. The output weights are optimal, so they add nothing to it."""
     total = Affine(*map(np.zeros_like, module.hidden))
     for block in gen_batches(len(inputs), _BLOCK):
         units = sigmoid(module.hidden(inputs[block]))
@@ -113,25 +111,15 @@ class DeepConvexNet(ScoringClassifier):
         "alpha": POSITIVE,
     }
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Train the modules in turn.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-
-        Returns
-        -------
-        self
-        """
-        rows, codes = self._begin_fit(X, y)
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Train the modules in turn."""
         targets = self._against_the_rest(codes).T.astype(np.float32)
-        self._pixels = PixelRange.of(rows)
-
-        def train(rng: np.random.Generator, tick: Tick) -> list[Module]:
-            inputs = self._pixels(rows)
+        self._pixels = PixelRange.of(X)
+        [rng] = spawn_generators(self.random_state, 1)
+        with progress(
+            "Training" if self.verbose else None, self.pretraining_epochs + self.n_modules * self.n_steps
+        ) as tick:
+            inputs = self._pixels(X)
             start = train_machine(inputs, self.n_hidden, self.pretraining_epochs, rng, tick).upwards
             modules = [self._tuned(start, inputs, targets, tick)]
             while len(modules) < self.n_modules:
@@ -139,12 +127,7 @@ class DeepConvexNet(ScoringClassifier):
                 weights, biases = modules[-1].hidden
                 start = Affine(np.pad(weights, ((0, targets.shape[1]), (0, 0))), biases.copy())
                 modules.append(self._tuned(start, inputs, targets, tick))
-            return modules
-
-        title = "Training" if self.verbose else None
-        work = self.pretraining_epochs + self.n_modules * self.n_steps
-        [self.modules_] = run_jobs(train, spawn_generators(self.random_state, 1), 1, title=title, work_each=work)
-        return self
+            self.modules_ = modules
 
     def _tuned(self, hidden: Affine, inputs: np.ndarray, targets: np.ndarray, tick: Tick) -> Module:
         adam = Adam([hidden], float(self.learning_rate), self.n_steps)

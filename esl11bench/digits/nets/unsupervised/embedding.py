@@ -4,24 +4,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from numbers import Integral
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import TransformerMixin
 from sklearn.utils import gen_batches
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
-from esl11bench.aliases import MatrixLike, Seed
-from esl11bench.digits.nets.base import new_rows
+from esl11bench.aliases import Seed
+from esl11bench.digits.base import DigitTransformer
 from esl11bench.digits.nets.unsupervised.boltzmann import train_machine
 from esl11bench.digits.nets.unsupervised.dense import Adam, Affine, affine_gradient, sigmoid
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, instance_of, whole, with_constructor
-from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
+from esl11bench.training.jobs import Tick, progress, spawn_generators
 from esl11bench.training.pixels import PixelRange
 
 _BLOCK = 2048
@@ -38,7 +34,7 @@ def _activations(layers: Sequence[Affine], pixels: np.ndarray) -> list[np.ndarra
 
 
 def neighbourhood_gradients(layers: Sequence[Affine], pixels: np.ndarray, labels: np.ndarray) -> list[Affine]:
-    """Of the mean chance that a row picks a neighbour of another class, with odds of exp(-squared distance)."""
+    """The gradients of the mean chance that a row picks a neighbour of another class, by exp(-squared distance)."""
     *inputs, codes = _activations(layers, pixels)
     codes = codes - codes.mean(axis=0)
     nearness = 2 * codes @ codes.T - np.square(codes).sum(axis=1)  # a row's own length cancels from its odds
@@ -59,7 +55,7 @@ def neighbourhood_gradients(layers: Sequence[Affine], pixels: np.ndarray, labels
 
 
 @with_constructor
-class NeighbourhoodEmbedding(TransformerMixin, Estimator):
+class NeighbourhoodEmbedding(DigitTransformer):
     """A stack of restricted Boltzmann machines, tuned by neighbourhood components analysis to keep classes together.
 
     Parameters
@@ -67,7 +63,7 @@ class NeighbourhoodEmbedding(TransformerMixin, Estimator):
     hidden_layer_sizes : sequence of int
         Sigmoid units in each layer under the code.
     n_components : int
-        Linear units in the code.
+        Linear units in the code, which `transform` gives.
     pretraining_epochs : int
         For each machine.
     max_epochs, learning_rate : int, float
@@ -103,6 +99,7 @@ class NeighbourhoodEmbedding(TransformerMixin, Estimator):
     verbose: bool = False
     random_state: Seed = None
 
+    _needs_labels = True
     _allowed: ClassVar[Settings] = {
         "hidden_layer_sizes": instance_of(list) | instance_of(tuple),
         "n_components": COUNT,
@@ -112,37 +109,20 @@ class NeighbourhoodEmbedding(TransformerMixin, Estimator):
         "batch_size": whole(3),
     }
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Train the machines in turn, then tune the whole stack.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Each row's class.
-
-        Returns
-        -------
-        self
-        """
-        self.check_settings()
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> None:
+        """Train the machines in turn, then tune the whole stack."""
         if not all(isinstance(size, Integral) and size > 0 for size in self.hidden_layer_sizes):
             raise InputError(f"hidden_layer_sizes must be positive whole numbers, not {self.hidden_layer_sizes}")
-        rows, labels = validate_data(self, X, y, ensure_min_samples=2)
+        if len(X) < 2:
+            raise InputError("X has 1 sample, which has no neighbours")
         check_classification_targets(labels)
-        self._pixels = PixelRange.of(rows)
-        pixels = self._pixels(rows)
-
-        def train(rng: np.random.Generator, tick: Tick) -> list[Affine]:
-            layers = self._pretrain(pixels, rng, tick)
-            self._tune(layers, pixels, np.unique(labels, return_inverse=True)[1], rng, tick)
-            return layers
-
-        title = "Training" if self.verbose else None
+        self._pixels = PixelRange.of(X)
+        pixels = self._pixels(X)
         work = self.pretraining_epochs * (len(self.hidden_layer_sizes) + 1) + self.max_epochs
-        [self.layers_] = run_jobs(train, spawn_generators(self.random_state, 1), 1, title=title, work_each=work)
-        return self
+        [rng] = spawn_generators(self.random_state, 1)
+        with progress("Training" if self.verbose else None, work) as tick:
+            self.layers_ = self._pretrain(pixels, rng, tick)
+            self._tune(self.layers_, pixels, np.unique(labels, return_inverse=True)[1], rng, tick)
 
     def _pretrain(self, visible: np.ndarray, rng: np.random.Generator, tick: Tick) -> list[Affine]:
         layers = []
@@ -163,17 +143,7 @@ class NeighbourhoodEmbedding(TransformerMixin, Estimator):
                 adam.step(neighbourhood_gradients(layers, pixels[batch], codes[batch]))
             tick(1)
 
-    def transform(self, X: MatrixLike) -> np.ndarray:
-        """Each row's code.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of float32, of shape (n_samples, n_components)
-        """
-        rows = new_rows(self, X)
-        blocks = gen_batches(len(rows), _BLOCK)
-        return np.vstack([_activations(self.layers_, self._pixels(rows[block]))[-1] for block in blocks])
+    def _transform(self, X: np.ndarray) -> np.ndarray:
+        """Each row's code."""
+        blocks = gen_batches(len(X), _BLOCK)
+        return np.vstack([_activations(self.layers_, self._pixels(X[block]))[-1] for block in blocks])

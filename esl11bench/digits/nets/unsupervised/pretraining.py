@@ -3,24 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
-from sklearn.utils.validation import validate_data
 
-from esl11bench.aliases import MatrixLike, Seed
-from esl11bench.digits.nets.base import ClassifierOfNets, draw_seed, new_rows
+from esl11bench.aliases import Seed
+from esl11bench.digits.base import DigitTransformer
+from esl11bench.digits.nets.base import ClassifierOfNets, draw_seed
 from esl11bench.digits.nets.trunk import OpenNet, Trunk
 from esl11bench.digits.nets.unsupervised.autoencoder import learn_filters
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.neural import NeuralNetClassifier
 from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, instance_of, whole, with_constructor
 from esl11bench.network import AveragePool, Dense, MaxPool, Network, SharedWeight
 from esl11bench.network.layers import Layer, patch_table
-from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
+from esl11bench.training.jobs import progress, spawn_generators
 from esl11bench.training.pixels import PixelRange, square_side
 from esl11bench.training.scaling import Inputs
 
@@ -31,7 +28,7 @@ _LEARNING = {"sparsity": NOT_NEGATIVE, "n_steps": whole(0)}
 
 
 def _sample_patches(trunk: Trunk, layer: SharedWeight, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Some of those that `layer` would see on top of `trunk`."""
+    """A sample of the patches that `layer` would see on top of `trunk`."""
     maps = np.pad(trunk.outputs(Inputs(pixels)), ((0, 0), (0, 1)), constant_values=layer.pad_value)
     table = patch_table(layer, trunk.output_shape)
     images, positions = np.divmod(rng.permutation(len(maps) * len(table))[:_MOST_PATCHES], len(table))
@@ -39,7 +36,7 @@ def _sample_patches(trunk: Trunk, layer: SharedWeight, pixels: np.ndarray, rng: 
 
 
 @with_constructor
-class ConvolutionalFeatures(TransformerMixin, Estimator):
+class ConvolutionalFeatures(DigitTransformer):
     """Convolutions and pooling on square images, learned one layer at a time and without labels.
 
     Each convolution is the encoder of a sparse autoencoder of patches of the layer below.
@@ -59,6 +56,7 @@ class ConvolutionalFeatures(TransformerMixin, Estimator):
     Attributes
     ----------
     output_shape_ : (maps, height, width)
+        Of the last layer's maps, which `transform` gives as flat rows.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -80,27 +78,15 @@ class ConvolutionalFeatures(TransformerMixin, Estimator):
 
     _allowed: ClassVar[Settings] = _LEARNING | {"layers": instance_of(list) | instance_of(tuple)}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
-        """Learn each convolution in turn.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        self.check_settings()
-        rows = validate_data(self, X)
-        side = square_side(rows.shape[1])
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> None:
+        """Learn each convolution in turn."""
+        side = square_side(X.shape[1])
         self._check_layers(side)
-        self._pixels = PixelRange.of(rows)
-
-        def learn(rng: np.random.Generator, tick: Tick) -> Trunk:
-            pixels = self._pixels(rows[rng.permutation(len(rows))[:_MOST_IMAGES]])
+        self._pixels = PixelRange.of(X)
+        n_convolutions = sum(isinstance(layer, SharedWeight) for layer in self.layers)
+        [rng] = spawn_generators(self.random_state, 1)
+        with progress("Pre-training" if self.verbose else None, self.n_steps * n_convolutions) as tick:
+            pixels = self._pixels(X[rng.permutation(len(X))[:_MOST_IMAGES]])
             trunk = Trunk((1, side, side), (), np.zeros(0, np.float32))
             for layer in self.layers:
                 if not isinstance(layer, SharedWeight):
@@ -110,13 +96,8 @@ class ConvolutionalFeatures(TransformerMixin, Estimator):
                 filters = learn_filters(patches, layer.maps, self.sparsity, self.n_steps, rng, tick)
                 activity = math.sqrt(np.square(filters(patches).clip(0)).mean()) or _ACTIVITY
                 trunk = trunk.with_layer(layer, *(array * (_ACTIVITY / activity) for array in filters))
-            return trunk
-
-        title = "Pre-training" if self.verbose else None
-        work = self.n_steps * sum(isinstance(layer, SharedWeight) for layer in self.layers)
-        [self._trunk] = run_jobs(learn, spawn_generators(self.random_state, 1), 1, title=title, work_each=work)
+            self._trunk = trunk
         self.output_shape_ = self._trunk.output_shape
-        return self
 
     def _check_layers(self, side: int) -> None:
         for layer in self.layers:
@@ -125,19 +106,9 @@ class ConvolutionalFeatures(TransformerMixin, Estimator):
                 raise InputError(f'{layer!r} cannot be pre-trained. Give pools, and SharedWeight with "relu" units.')
         Network((side, side), [*self.layers, Dense(1)])  # it refuses layers that do not fit
 
-    def transform(self, X: MatrixLike) -> np.ndarray:
-        """The last layer's maps.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of float32, of shape (n_samples, maps * height * width)
-        """
-        rows = new_rows(self, X)
-        return self._trunk.outputs(Inputs(self._pixels(rows)))
+    def _transform(self, X: np.ndarray) -> np.ndarray:
+        """The last layer's maps."""
+        return self._trunk.outputs(Inputs(self._pixels(X)))
 
 
 @with_constructor
@@ -180,21 +151,9 @@ class PretrainedNet(ClassifierOfNets):
 
     _allowed: ClassVar[Settings] = _LEARNING | {"net": instance_of(NeuralNetClassifier), "n_layers": COUNT}
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Pre-train on the images, then train on their labels.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-
-        Returns
-        -------
-        self
-        """
-        rows, labels = self._begin_fit(X, y)
-        side = square_side(rows.shape[1])
+    def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
+        """Pre-train on the images, then train on their labels."""
+        side = square_side(X.shape[1])
         network = self.net.network
         if not isinstance(network, Network) or network.input_shape != (1, side, side):
             raise InputError(f"The net needs a network whose input_shape is ({side}, {side})")
@@ -207,12 +166,11 @@ class PretrainedNet(ClassifierOfNets):
             n_steps=self.n_steps,
             verbose=self.verbose,
             random_state=draw_seed(rng),
-        ).fit(rows)
+        ).fit(X)
         self._pixels = features._pixels
         net = OpenNet.like(self.net, features._trunk)
         net.set_params(scaling="none", verbose=self.verbose, random_state=draw_seed(rng))
-        self.net_ = net.fit(self._pixels(rows), labels)
-        return self
+        self.net_ = net.fit(self._pixels(X), self.classes_[codes])
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         return self.net_.predict_proba(self._pixels(X))

@@ -3,21 +3,18 @@
 import warnings
 from dataclasses import KW_ONLY
 from itertools import pairwise, product
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
 from sklearn.decomposition import MiniBatchDictionaryLearning
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import gen_batches
-from sklearn.utils.validation import validate_data
 
-from esl11bench.aliases import MatrixLike, Seed
-from esl11bench.digits.nets.base import draw_seed, new_rows
+from esl11bench.aliases import Seed
+from esl11bench.digits.base import DigitTransformer
+from esl11bench.digits.nets.base import draw_seed
 from esl11bench.errors import InputError
-from esl11bench.estimators.estimator import Estimator, all_or_nothing
 from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, with_constructor
 from esl11bench.training.jobs import spawn_generators
 from esl11bench.training.pixels import PixelRange, square_side
@@ -35,10 +32,11 @@ def _windows(pixels: np.ndarray, size: int) -> np.ndarray:
 
 
 @with_constructor
-class SparseCodingFeatures(TransformerMixin, Estimator):
+class SparseCodingFeatures(DigitTransformer):
     """Learns a basis in which patches of square images are sparse, and finds where each of its members fits best.
 
     The features are the largest and the least product of each member with the patches in each region of an image.
+    They come region by region: `n_filters` largest products, and then as many least ones.
 
     Parameters
     ----------
@@ -82,25 +80,12 @@ class SparseCodingFeatures(TransformerMixin, Estimator):
         "n_patches": COUNT,
     }
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
-        """Learn the basis.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        self.check_settings()
-        rows = validate_data(self, X)
-        side = square_side(rows.shape[1])
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> None:
+        """Learn the basis."""
+        side = square_side(X.shape[1])
         if max(self.size, self.n_regions) > side:
             raise InputError(f"size and n_regions can be {side} at most, for images of {side} x {side}")
-        self._pixels = PixelRange.of(rows)
+        self._pixels = PixelRange.of(X)
         self._edges = np.linspace(0, side, self.n_regions + 1).round().astype(int)
         [rng] = spawn_generators(self.random_state, 1)
         learner = MiniBatchDictionaryLearning(
@@ -115,9 +100,8 @@ class SparseCodingFeatures(TransformerMixin, Estimator):
             random_state=draw_seed(rng),
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # rough codes are enough
-            learner.fit(self._sample_patches(rows, rng))
+            learner.fit(self._sample_patches(X, rng))
         self.filters_ = learner.components_.reshape(-1, self.size, self.size).astype(np.float32)
-        return self
 
     def _sample_patches(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         windows = _windows(self._pixels(rows[rng.permutation(len(rows))[: self.n_patches]]), self.size)
@@ -130,28 +114,17 @@ class SparseCodingFeatures(TransformerMixin, Estimator):
             raise InputError("Every patch that was drawn is flat, so there is no basis to learn")
         return patches[has_contrast] / lengths[has_contrast, None]
 
-    def transform(self, X: MatrixLike) -> np.ndarray:
-        """The extremes in each region.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of float32, of shape (n_samples, n_regions * n_regions * 2 * n_filters)
-            By region, the largest products and then the least.
-        """
-        rows = new_rows(self, X)
+    def _transform(self, X: np.ndarray) -> np.ndarray:
+        """The extremes in each region."""
         n_filters, size, _ = self.filters_.shape
         basis = self.filters_.reshape(n_filters, -1).T
         regions = list(product([slice(*ends) for ends in pairwise(self._edges)], repeat=2))
-        extremes = np.empty((len(rows), len(regions), 2, n_filters), np.float32)
-        for block in gen_batches(len(rows), _BLOCK):
-            windows = _windows(self._pixels(rows[block]), size)
+        extremes = np.empty((len(X), len(regions), 2, n_filters), np.float32)
+        for block in gen_batches(len(X), _BLOCK):
+            windows = _windows(self._pixels(X[block]), size)
             for number, (down, across) in enumerate(regions):
                 products = windows[:, down, across].reshape(-1, size * size) @ basis
                 products = products.reshape(len(windows), -1, n_filters)
                 extremes[block, number, 0] = products.max(axis=1)
                 extremes[block, number, 1] = products.min(axis=1)
-        return extremes.reshape(len(rows), -1)
+        return extremes.reshape(len(X), -1)
