@@ -34,7 +34,7 @@ _MOST_SUBMISSIONS = 5  # of one task while no other finishes. Dask itself tries 
 
 
 def installation(packages: Iterable[str], observer: Observer | None = None) -> dict[str, str]:
-    """The versions, by distribution, of this package and of those."""
+    """Return the versions of this package and of the given ones, by distribution."""
     observer = observer or Observer((), {})
     versions = {"esl11bench": observer.own_version()}
     for name in packages:
@@ -127,7 +127,7 @@ class ClusterBackend:
             _require_same(self._run.versions, theirs, address)
 
     def _send(self, name: str | None, value: object) -> "Future":
-        """Once, and as a task rather than scattered: the scheduler can then supply it again when a worker is lost."""
+        """Send a value once, as a task, so that the scheduler can supply it again when a worker is lost."""
         if name not in self._sent or self._sent[name].status == "error":
             with warnings.catch_warnings(action="ignore"):  # of a large graph
                 pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
@@ -163,7 +163,7 @@ class ClusterBackend:
             self.finished.put((number, InputError(message)))
 
     def _record(self, number: int, task: Task, future: "Future") -> Cell | Selection | None:
-        """None if the task was lost with its workers, and has been submitted again.
+        """Return a finished task's record, or None if it was lost with its workers and has been submitted again.
 
         Dask blames every task that a lost worker held. But a cell has its own process, so the fault is seldom its own.
         """

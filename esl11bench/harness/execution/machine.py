@@ -18,7 +18,7 @@ def machine() -> str:
 
 
 def _processor() -> str:
-    """With its generation, since a virtual machine may call several alike, such as "AMD EPYC"."""
+    """Name the processor with its generation, since a virtual machine may call several alike, such as "AMD EPYC"."""
     with suppress(OSError):
         described = Path("/proc/cpuinfo").read_text()
         if found := re.search(r"cpu family\s*: (\d+)\nmodel\s*: (\d+)\nmodel name\s*: (.*)", described):
@@ -28,7 +28,7 @@ def _processor() -> str:
 
 
 def forget_peak() -> None:
-    """So that receiving the data does not count as the cell's use of memory."""
+    """Reset the peak of memory, so that receiving the data does not count as the cell's use."""
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
 

@@ -16,7 +16,7 @@ _HEARTBEAT_SECONDS = 60
 
 
 class RunProgress:
-    """A bar on a terminal; in a log, a line now and then."""
+    """Shows a bar on a terminal, and writes a line now and then to a log."""
 
     def __init__(self, console: Console, n_cells: int) -> None:
         self._console = console

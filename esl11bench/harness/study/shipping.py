@@ -128,7 +128,7 @@ def texts_in_pickle(pickled: bytes) -> set[str]:
 
 
 def modules_in_pickle(pickled: bytes) -> set[str]:
-    """Every text in it that names a module that is imported here, which includes all that it refers to."""
+    """Find the texts in a pickle that name modules imported here, which include all that it refers to."""
     return texts_in_pickle(pickled) & set(sys.modules)
 
 
