@@ -65,7 +65,6 @@ class ARDSelector(RankingSelector):
 
     _allowed: ClassVar[Settings] = {
         "hidden_layer_sizes": COUNT | SEQUENCE | AUTO,
-        "n_chains": COUNT,
         "n_warmup": whole(0) | AUTO,
         "n_draws": COUNT | AUTO,
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.estimators.base import NetClassifier
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, NONE, NOT_NEGATIVE, POSITIVE, Settings, with_constructor
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.network import Network
 from esl11bench.training.descent import DescentSettings, descend
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
@@ -60,14 +60,6 @@ class BaggedNetClassifier(NetClassifier):
     verbose: bool = False
     random_state: Seed = None
 
-    _allowed: ClassVar[Settings] = {
-        "n_estimators": COUNT,
-        "weight_decay": NOT_NEGATIVE,
-        "learning_rate": POSITIVE,
-        "batch_size": COUNT | NONE,
-        "max_epochs": COUNT,
-    }
-
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, *, row_weights: ArrayLike | None = None) -> Self:
         """Train each net on its own bootstrap sample.
@@ -102,17 +94,6 @@ class BaggedNetClassifier(NetClassifier):
         self._members = run_jobs(train, generators, self.n_jobs, title=title, work_each=self.max_epochs)
         return self
 
-    def predict_proba(self, X: MatrixLike) -> np.ndarray:
-        """The mean of the members' class probabilities.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
-        """
+    def _linear(self, X: MatrixLike) -> np.ndarray:
         inputs = self._inputs(X)
-        return self._probabilities(linear_outputs(self._layout, self._members, inputs)).mean(0)
+        return linear_outputs(self._layout, self._members, inputs)

@@ -1,53 +1,28 @@
 """What every net estimator does with its inputs, targets and architecture."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.errors import InputError
-from esl11bench.estimators import settings
 from esl11bench.estimators.estimator import Estimator
 from esl11bench.estimators.mixins import Classifier, TakesSparse
-from esl11bench.estimators.settings import NONE, SEQUENCE, Settings, instance_of, one_of, unit_mean
+from esl11bench.estimators.settings import COUNT, NONE, SEQUENCE, Settings, instance_of, one_of, unit_mean
 from esl11bench.kernels.net import tables
 from esl11bench.network import Dense, Network
 from esl11bench.network.layout import lay_out
 from esl11bench.training.magnitudes import (
-    LARGEST_DOUBLE,
     LARGEST_IN_KERNELS,
-    binary_units,
-    column_sizes,
-    refuse_beyond_float32,
     refuse_huge,
 )
 from esl11bench.training.objective import Problem, with_unit_weights
 from esl11bench.training.scaling import Inputs, fit_scaler
-
-Constraints = dict[str, list[object]]
-COUNT = Interval(Integral, 1, None, closed="left")
-POSITIVE = Interval(Real, 0, None, closed="neither")
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-SHARED_CONSTRAINTS: Constraints = {
-    "hidden_layer_sizes": ["array-like", COUNT],
-    "network": [Network, None],
-    "activation": [StrOptions(set(tables.ACTIVATIONS))],
-    "scaling": [StrOptions({"auto", "standard", "none"})],
-    "n_jobs": [Integral, None],
-    "verbose": ["verbose"],
-    "random_state": ["random_state"],
-}
-
-
-def constraints(*shared: str, **own: list[object]) -> Constraints:
-    return {name: SHARED_CONSTRAINTS[name] for name in shared} | own
 
 
 def dense_network(n_inputs: int, hidden: int | Sequence[int], n_outputs: int, activation: str = "tanh") -> Network:
@@ -59,7 +34,7 @@ class NetEstimator(TakesSparse, Estimator):
     """Subclasses with a `network`, `activation` or `scaling` parameter override the defaults here."""
 
     _allowed: ClassVar[Settings] = {
-        "hidden_layer_sizes": settings.COUNT | SEQUENCE,
+        "hidden_layer_sizes": COUNT | SEQUENCE,
         "network": instance_of(Network) | NONE,
         "activation": one_of(*tables.ACTIVATIONS),
         "scaling": one_of("auto", "standard", "none"),
@@ -143,41 +118,26 @@ class NetClassifier(Classifier, NetEstimator):
     def _loss_kind(self) -> int:
         return tables.BERNOULLI if self.network_.n_outputs == 1 else tables.MULTINOMIAL
 
+    def _linear(self, X: MatrixLike) -> np.ndarray:
+        """The last layer's sums, shaped (net, row, output), of the nets whose probabilities are averaged."""
+        raise NotImplementedError
+
     def _probabilities(self, linear: np.ndarray) -> np.ndarray:
         linear = linear[..., : len(self.classes_)].astype(float)
         if linear.shape[-1] == 1:
             return expit(np.concatenate([-linear, linear], axis=-1))
         return softmax(linear, axis=-1)
 
+    def predict_proba(self, X: MatrixLike) -> np.ndarray:
+        """Class probabilities. Sigmoid and identity outputs are normalised to sum to one.
 
-class NetRegressor(RegressorMixin, NetEstimator):
-    """Targets are standardised, unless `scaling` is "none"."""
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
 
-    def _learn_targets(self, y: np.ndarray) -> int:
-        y = np.asarray(y, float)
-        self._target_shape = y.shape[1:]
-        columns = y.reshape(len(y), -1)
-        if self.scaling == "none":
-            refuse_beyond_float32(columns, "y", 'Rescale it, or use scaling="auto".')
-            self._target_mean = np.zeros(1)
-            self._target_scale = np.ones(1)
-            return columns.shape[1]
-        refuse_huge(columns, "y", LARGEST_DOUBLE, "Rescale it.")
-        units = binary_units(column_sizes(columns))
-        moderate = columns / units
-        deviations = moderate.std(0) * units
-        varies = (np.ptp(moderate, axis=0) > 0) & (deviations > 0)
-        self._target_mean = np.where(varies, moderate.mean(0) * units, columns[0])
-        self._target_scale = np.where(varies, deviations, 1)
-        return columns.shape[1]
-
-    def _encode(self, y: np.ndarray) -> np.ndarray:
-        columns = np.asarray(y, float).reshape(len(y), self.network_.n_outputs)
-        return (columns - self._target_mean) / self._target_scale
-
-    def _loss_kind(self) -> int:
-        return tables.SQUARED
-
-    def _decode(self, linear: np.ndarray) -> np.ndarray:
-        columns = linear * self._target_scale + self._target_mean
-        return columns.reshape(*linear.shape[:-1], *self._target_shape)
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        return self._probabilities(self._linear(X)).mean(0)

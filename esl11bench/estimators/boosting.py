@@ -12,7 +12,7 @@ from sklearn.utils import gen_batches
 from esl11bench.aliases import MatrixLike, Seed
 from esl11bench.estimators.base import NetClassifier
 from esl11bench.estimators.estimator import all_or_nothing
-from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, real, with_constructor
+from esl11bench.estimators.settings import Settings, real, with_constructor
 from esl11bench.kernels.net import tables
 from esl11bench.training.descent import DescentSettings, descend
 from esl11bench.training.jobs import progress, spawn_generators
@@ -71,13 +71,7 @@ class BoostedNetClassifier(NetClassifier):
     verbose: bool = False
     random_state: Seed = None
 
-    _allowed: ClassVar[Settings] = {
-        "n_estimators": COUNT,
-        "learning_rate": real(above=0, at_most=1),
-        "subsample": real(above=0, at_most=1),
-        "weight_decay": NOT_NEGATIVE,
-        "max_epochs": COUNT,
-    }
+    _allowed: ClassVar[Settings] = {"learning_rate": real(above=0, at_most=1), "subsample": real(above=0, at_most=1)}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, *, row_weights: ArrayLike | None = None) -> Self:
@@ -154,17 +148,6 @@ class BoostedNetClassifier(NetClassifier):
         """
         return map(self._probabilities, self._stages(X))
 
-    def predict_proba(self, X: MatrixLike) -> np.ndarray:
-        """The class probabilities after the last round.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
-        """
+    def _linear(self, X: MatrixLike) -> np.ndarray:
         [last_stage] = deque(self._stages(X), maxlen=1)
-        return self._probabilities(last_stage)
+        return last_stage[None]

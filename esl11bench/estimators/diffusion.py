@@ -94,9 +94,7 @@ class DiffusionTreeClassifier(Classifier, Estimator):
     _allowed: ClassVar[Settings] = {
         "sharpness": POSITIVE | AUTO,
         "scaling": one_of("standard", "common"),
-        "n_chains": COUNT,
         "n_warmup": whole(0),
-        "n_draws": COUNT,
         "thinning": COUNT,
     }
 

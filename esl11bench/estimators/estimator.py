@@ -9,7 +9,19 @@ from typing import ClassVar, Concatenate, ParamSpec, TypeVar
 from numpy.random import RandomState
 from sklearn.base import BaseEstimator
 
-from esl11bench.estimators.settings import BOOLEAN, NONE, SEQUENCE, Allowed, SettingError, Settings, instance_of, whole
+from esl11bench.estimators.settings import (
+    BOOLEAN,
+    COUNT,
+    NONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SEQUENCE,
+    Allowed,
+    SettingError,
+    Settings,
+    instance_of,
+    whole,
+)
 from esl11bench.migrations.pickles import VERSION_KEY, upgraded
 from esl11bench.pickling import PICKLE_VERSION, Fields, flatten, restore
 
@@ -18,13 +30,28 @@ Model = TypeVar("Model", bound="Estimator")
 
 
 class Estimator(BaseEstimator):
-    """Each subclass lists in `_allowed` the settings that it adds or changes; the rest are inherited."""
+    """`_allowed` has the settings that several estimators share. A subclass lists those that it adds or changes."""
 
     _allowed: ClassVar[Settings] = {
         "n_jobs": Allowed("a whole number", lambda value: isinstance(value, Integral)) | NONE,
         "verbose": BOOLEAN | whole(0),
         "random_state": whole(0, 2**32 - 1) | instance_of(RandomState) | NONE,
         "image_shape": SEQUENCE | NONE,
+        "n_estimators": COUNT,
+        "n_neighbors": COUNT,
+        "n_candidates": COUNT,
+        "n_components": COUNT,
+        "n_chains": COUNT,
+        "n_draws": COUNT,
+        "max_epochs": COUNT,
+        "max_iter": COUNT,
+        "pretraining_epochs": whole(0),
+        "n_steps": whole(0),
+        "learning_rate": POSITIVE,
+        "alpha": POSITIVE,
+        "weight_decay": NOT_NEGATIVE,
+        "tol": NOT_NEGATIVE,
+        "batch_size": COUNT | NONE,
     }
 
     @classmethod

@@ -8,12 +8,13 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_expit, softmax
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
 from esl11bench.errors import InputError
-from esl11bench.estimators.base import NetClassifier, NetEstimator, NetRegressor
+from esl11bench.estimators.base import NetClassifier, NetEstimator
 from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import (
     AUTO,
@@ -21,7 +22,6 @@ from esl11bench.estimators.settings import (
     COUNT,
     FRACTION,
     NONE,
-    NOT_NEGATIVE,
     POSITIVE,
     Allowed,
     Settings,
@@ -34,6 +34,13 @@ from esl11bench.network import Network
 from esl11bench.training.descent import DescentSettings
 from esl11bench.training.distortion import Distortion
 from esl11bench.training.jobs import Tick, run_jobs, spawn_generators
+from esl11bench.training.magnitudes import (
+    LARGEST_DOUBLE,
+    binary_units,
+    column_sizes,
+    refuse_beyond_float32,
+    refuse_huge,
+)
 from esl11bench.training.objective import Problem, linear_outputs, starting_point
 from esl11bench.training.trainer import EarlyStopping, Training
 
@@ -82,13 +89,9 @@ class TrainedNet(NetEstimator):
     _fitted_loss = None  # `set_params` may ask for another; pickles of release 0.1.0 have none
     _allowed: ClassVar[Settings] = {
         "solver": one_of("adam", "sgd", "lbfgs", "cg"),
-        "weight_decay": NOT_NEGATIVE,
         "learning_rate": POSITIVE | AUTO,
         "schedule": one_of("constant", "inverse", "cosine"),
         "momentum": FRACTION,
-        "batch_size": COUNT | NONE,
-        "max_epochs": COUNT,
-        "tol": NOT_NEGATIVE,
         "early_stopping": BOOLEAN,
         "validation_fraction": real(above=0, below=1),
         "patience": COUNT | NONE,
@@ -242,7 +245,7 @@ class TrainedNet(NetEstimator):
         return [self._trainings[0].parameters[span.biases] for span in self._layout.spans]
 
 
-class NeuralNetRegressor(NetRegressor, TrainedNet):
+class NeuralNetRegressor(RegressorMixin, TrainedNet):
     """A network with linear outputs, fitted to one or more targets by least squares.
 
     Parameters
@@ -274,7 +277,29 @@ class NeuralNetRegressor(NetRegressor, TrainedNet):
 
     def _learn_targets(self, y: np.ndarray) -> int:
         self._has_varied = False
-        return super()._learn_targets(y)
+        y = np.asarray(y, float)
+        self._target_shape = y.shape[1:]
+        columns = y.reshape(len(y), -1)
+        if self.scaling == "none":
+            refuse_beyond_float32(columns, "y", 'Rescale it, or use scaling="auto".')
+            self._target_mean = np.zeros(1)
+            self._target_scale = np.ones(1)
+            return columns.shape[1]
+        refuse_huge(columns, "y", LARGEST_DOUBLE, "Rescale it.")
+        units = binary_units(column_sizes(columns))
+        moderate = columns / units
+        deviations = moderate.std(0) * units
+        varies = (np.ptp(moderate, axis=0) > 0) & (deviations > 0)
+        self._target_mean = np.where(varies, moderate.mean(0) * units, columns[0])
+        self._target_scale = np.where(varies, deviations, 1)
+        return columns.shape[1]
+
+    def _encode(self, y: np.ndarray) -> np.ndarray:
+        columns = np.asarray(y, float).reshape(len(y), self.network_.n_outputs)
+        return (columns - self._target_mean) / self._target_scale
+
+    def _loss_kind(self) -> int:
+        return tables.SQUARED
 
     def _problem(self, X: Matrix, y: np.ndarray) -> Problem:
         self._has_varied = np.logical_or(self._has_varied, self._encode(y).any(axis=0))
@@ -311,11 +336,12 @@ class NeuralNetRegressor(NetRegressor, TrainedNet):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        return self._decode(self._linear(X).mean(0, dtype=float) * self._has_varied)
+        standardised = self._linear(X).mean(0, dtype=float) * self._has_varied
+        return (standardised * self._target_scale + self._target_mean).reshape(-1, *self._target_shape)
 
 
 @with_constructor
-class NeuralNetClassifier(NetClassifier, TrainedNet):
+class NeuralNetClassifier(TrainedNet, NetClassifier):
     """A dense, locally connected or convolutional network, trained by backprop.
 
     Parameters
@@ -441,17 +467,3 @@ class NeuralNetClassifier(NetClassifier, TrainedNet):
         self
         """
         return self._partial_fit(X, y, classes)
-
-    def predict_proba(self, X: MatrixLike) -> np.ndarray:
-        """Class probabilities. Sigmoid and identity outputs are normalised to sum to one.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
-        """
-        return self._probabilities(self._linear(X)).mean(0)

@@ -18,7 +18,6 @@ from esl11bench.estimators.settings import (
     COUNT,
     FRACTION,
     NONE,
-    NOT_NEGATIVE,
     Settings,
     checked_weights,
     one_of,
@@ -35,22 +34,26 @@ if TYPE_CHECKING:
 
 _USUAL_MAX_TERMS = 5
 _FOLDS = 5
-_MOST_REPEATS = 2.0**53
+_MOST_REPEATS = 1.25  # rows for each distinct row
 _WIDEST_RANGE = 1e290  # between two columns' sizes, or below 1, for a unit direction to weigh them all
 _INPUTS_IN_A_LABEL = 3
 
 
 def _distinct_cases(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Merge repeated rows and fix their order, so that a weight of 2 gives exactly what a repeat does."""
+    """Merge repeated rows and fix their order, so that a weight of 2 gives exactly what a repeat does.
+
+    A few repeats count as further cases. Otherwise the weights are scaled to average one: copies of a row share its
+    noise, and smoothers that took them for fresh evidence would fit that noise.
+    """
     rows = np.column_stack([y, X])[weights > 0]
-    weights = weights[weights > 0]
-    if (weights % 1).any() or weights.max() > _MOST_REPEATS:
-        weights = weights / binary_units(weights.max())
-        weights = weights / weights.mean()
+    weights = weights[weights > 0] / binary_units(weights.max())
     _, firsts, cases = np.unique(rows[:, 0], return_index=True, return_inverse=True)
     if len(firsts) < len(rows):  # sorting whole rows is slow, and needed only if targets tie
         _, firsts, cases = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    return rows[firsts, 1:], rows[firsts, 0], np.bincount(cases.ravel(), weights)
+    totals = np.bincount(cases.ravel(), weights)
+    if (totals % 1).any() or totals.mean() > _MOST_REPEATS:
+        totals = totals / totals.mean()
+    return rows[firsts, 1:], rows[firsts, 0], totals
 
 
 def _check_magnitudes(X: np.ndarray, y: np.ndarray) -> None:
@@ -132,8 +135,6 @@ class ProjectionPursuitRegressor(RegressorMixin, Estimator):
         "smoother": one_of(*SMOOTHERS),
         "backfit": BOOLEAN,
         "min_gain": FRACTION,
-        "max_iter": COUNT,
-        "tol": NOT_NEGATIVE,
     }
 
     @all_or_nothing
@@ -145,7 +146,7 @@ class ProjectionPursuitRegressor(RegressorMixin, Estimator):
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
-            Whole numbers count as repeats of a row; any others are relative.
+            Each row's share of the loss, in any unit. A weight of 2 does what repeating the row does.
 
         Returns
         -------

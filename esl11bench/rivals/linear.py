@@ -88,7 +88,6 @@ class Ridge(RegressorMixin, SelfTuning, TakesSparse):
 
     def _fit(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, y_numeric=True)
-        y = np.asarray(y, float)
         self.scaler_ = Standardiser.learn(X[rows.weights > 0])
         self.target_scale_ = TargetScale.learn(y, rows.weights)
         folds = []

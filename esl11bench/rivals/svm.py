@@ -89,26 +89,25 @@ class SupportVectorClassifier(Classifier, _Machine):
         folds = self._folds(codes, rows, stratified=True)
         calibrations = {_START: Calibration(1.0, np.zeros(len(self.classes_)))}
 
-        def fitted(setting: Setting, some: np.ndarray) -> SVC:
-            some = some[weights[some] > 0]  # libsvm miscounts a class that has no weight
+        def fitted(setting: Setting, subset: np.ndarray) -> SVC:
             machine = SVC(decision_function_shape="ovo", **setting.arguments(self.total_variance_))
-            return machine.fit(X[some], codes[some], weights[some])
+            return machine.fit(X[subset], codes[subset], weights[subset])
 
         def held_out_loss(setting: Setting) -> float:
             margins = np.concatenate([self._margins(fitted(setting, train), X[held]) for train, held in folds])
-            some = np.concatenate([held for _, held in folds])
-            calibrations[setting] = Calibration.learn(margins, codes[some], weights[some])
+            subset = np.concatenate([held for _, held in folds])
+            calibrations[setting] = Calibration.learn(margins, codes[subset], weights[subset])
             return calibrations[setting].loss
 
         self.setting_ = descend(held_out_loss) if folds else _START
         self.calibration_ = calibrations[self.setting_]
-        self.machine_ = fitted(self.setting_, np.arange(len(codes)))
+        self.machine_ = fitted(self.setting_, np.flatnonzero(weights))  # libsvm miscounts a class without weight
 
     def predict_proba(self, X: MatrixLike) -> np.ndarray:
         return self.calibration_.probabilities(self._margins(self.machine_, self._scaled(X)))
 
     def _margins(self, machine: SVC, X: Matrix) -> np.ndarray:
-        """Shaped (row, class, class). A class that the machine never saw loses to the others by the full margin."""
+        """Each class's margin over each other, by row. A class that the machine never saw loses by the full margin."""
         seen = machine.classes_
         by_pair = machine.decision_function(X)
         if len(seen) == 2:
@@ -126,16 +125,15 @@ class SupportVectorRegressor(RegressorMixin, _Machine):
 
     def _fit(self, X: MatrixLike, y: np.ndarray, rows: TrainingRows) -> None:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, y_numeric=True)
-        y = np.asarray(y, float)
         weights = rows.weights
         X = self._learn_scaling(X, weights)
         self.target_scale_ = TargetScale.learn(y, rows.weights)
         y = self.target_scale_.apply(y)
         folds = self._folds(y, rows, stratified=False)
 
-        def fitted(setting: Setting, some: np.ndarray) -> SVR:
+        def fitted(setting: Setting, subset: np.ndarray) -> SVR:
             machine = SVR(epsilon=0.05, tol=0.02, **setting.arguments(self.total_variance_))
-            return machine.fit(X[some], y[some], weights[some])
+            return machine.fit(X[subset], y[subset], weights[subset])
 
         def held_out_loss(setting: Setting) -> float:
             return sum(
@@ -143,7 +141,7 @@ class SupportVectorRegressor(RegressorMixin, _Machine):
             )
 
         self.setting_ = descend(held_out_loss) if folds else _START
-        self.machine_ = fitted(self.setting_, np.arange(len(y)))
+        self.machine_ = fitted(self.setting_, np.flatnonzero(weights))
 
     def predict(self, X: MatrixLike) -> np.ndarray:
         return self.target_scale_.restore(self.machine_.predict(self._scaled(X)))

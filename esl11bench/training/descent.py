@@ -15,7 +15,7 @@ from esl11bench.pickling import stored
 from esl11bench.training.distortion import Distortion
 from esl11bench.training.jobs import Tick
 from esl11bench.training.objective import Problem, starting_point
-from esl11bench.training.steppers import choose_stepper
+from esl11bench.training.steppers import aligned_copy, choose_stepper
 
 _LINKS_PER_CALL = 1e9  # about a tenth of a second, so that Ctrl-C is heard
 _RUNAWAY = 1e4  # weights this many times the largest target mean divergence, even if the loss is finite
@@ -44,12 +44,6 @@ class DescentSettings:
         raise ValueError(f"There is no schedule {self.schedule!r}")
 
 
-def _aligned_copy(values: np.ndarray) -> np.ndarray:
-    aligned = aligned_zeros(len(values))
-    aligned[:] = values
-    return aligned
-
-
 @stored("descender")
 class Descender:
     """The state of one descent, which may go on later with other rows."""
@@ -73,8 +67,8 @@ class Descender:
     def copy(self) -> "Descender":
         twin = copy.copy(self)
         twin.rng = copy.deepcopy(self.rng)
-        twin.arrays = [_aligned_copy(array) for array in self.arrays]
-        twin.moments = [_aligned_copy(moment) for moment in self.moments]
+        twin.arrays = [aligned_copy(array) for array in self.arrays]
+        twin.moments = [aligned_copy(moment) for moment in self.moments]
         return twin
 
     def _state(self, problem: Problem, settings: DescentSettings) -> Descent:

@@ -84,7 +84,7 @@ class SparseStepper:
         backlog = sparse_sgd.Backlog(n_taken, history, bias_gradients, self.overlaps, offsets_squared)
 
         tails = [array[self.n_first :] for array in state[:4]]
-        copies = [_in_whole_lines(tail) for tail in tails]
+        copies = [aligned_copy(tail) for tail in tails]
         upper = Descent(*copies, state.n_decayed - self.n_first, state.decay, state.momentum)  # type: ignore[call-arg, arg-type]
         loss = sparse_sgd.sparse_steps(
             state, self._centring(state, rows.offsets), upper, backlog,
@@ -108,7 +108,8 @@ class SparseStepper:
         )
 
 
-def _in_whole_lines(values: np.ndarray) -> np.ndarray:
+def aligned_copy(values: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line, and is padded with zeros to end on one."""
     copy = aligned_zeros(whole_lines(len(values)))
     copy[: len(values)] = values
     return copy

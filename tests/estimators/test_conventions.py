@@ -55,7 +55,7 @@ def test_scikit_learn_checks_with_slower_settings(estimator, check):
 
 
 @pytest.mark.filterwarnings("ignore:The noise is skewed")
-@pytest.mark.parametrize("estimator", [one for one in CLASSIFIERS + OTHERS[:3] if "Bayes" not in repr(one)], ids=repr)
+@pytest.mark.parametrize("estimator", CLASSIFIERS + OTHERS[:3], ids=repr)
 def test_a_whole_number_does_for_a_real_one(estimator):
     X = np.random.default_rng(0).normal(size=(30, 3))
     y = (X[:, 0] > 0).astype(int)

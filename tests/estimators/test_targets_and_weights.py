@@ -95,7 +95,9 @@ def test_a_class_without_weight_keeps_its_column(model):
     assert model.score(X[y != 0], y[y != 0]) > 0.85
 
 
-def test_projection_pursuit_takes_weights_that_sum_to_one():
-    model = eb.ProjectionPursuitRegressor(1, random_state=0)
-    weighted = clone(model).fit(X, SIGNAL, np.full(300, 1 / 300))
-    np.testing.assert_allclose(weighted.predict(X), model.fit(X, SIGNAL).predict(X), atol=1e-6)
+@pytest.mark.parametrize("unit", [1 / 900, 1, 500])
+def test_projection_pursuit_takes_weights_in_any_unit(unit):
+    weights = 2 + np.arange(300) % 3
+    model = eb.ProjectionPursuitRegressor("gain", max_terms=2, random_state=0)
+    expected = clone(model).fit(X[:, 3:8], SIGNAL, weights / 3).predict(X[:, 3:8])
+    np.testing.assert_allclose(model.fit(X[:, 3:8], SIGNAL, unit * weights).predict(X[:, 3:8]), expected, atol=1e-5)

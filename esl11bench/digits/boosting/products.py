@@ -75,13 +75,7 @@ class BoostedProducts(ScoringClassifier):
     verbose: bool = False
     random_state: Seed = None
 
-    _allowed: ClassVar[Settings] = {
-        "n_factors": COUNT,
-        "features": one_of("pixels", "haar"),
-        "n_estimators": COUNT,
-        "n_candidates": COUNT,
-        "sample_size": COUNT,
-    }
+    _allowed: ClassVar[Settings] = {"n_factors": COUNT, "features": one_of("pixels", "haar"), "sample_size": COUNT}
 
     def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
         """Add the products one at a time."""

@@ -2,14 +2,13 @@
 
 from dataclasses import KW_ONLY
 from itertools import combinations
-from typing import ClassVar
 
 import numpy as np
 from scipy import optimize
 from scipy.special import expit
 
 from esl11bench.digits.machines.base import ScoringClassifier
-from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, with_constructor
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.training.jobs import progress
 
 
@@ -80,8 +79,6 @@ class PairwiseLinear(ScoringClassifier):
     _: KW_ONLY
     max_iter: int = 200
     verbose: bool = False
-
-    _allowed: ClassVar[Settings] = {"weight_decay": NOT_NEGATIVE, "max_iter": COUNT}
 
     def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
         """Fit every pair's unit."""

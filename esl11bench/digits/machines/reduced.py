@@ -97,7 +97,7 @@ class ReducedSetMachine(KernelMachine):
     max_iter: int = 100
     random_state: Seed = None
 
-    _allowed: ClassVar[Settings] = {"n_vectors": COUNT, "max_iter": COUNT}
+    _allowed: ClassVar[Settings] = {"n_vectors": COUNT}
 
     def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
         """Fit each class's machine, and then the vectors."""

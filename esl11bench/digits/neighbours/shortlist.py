@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import ClassVar
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -13,7 +12,7 @@ from esl11bench.aliases import MatrixLike
 from esl11bench.digits.base import DigitClassifier
 from esl11bench.digits.neighbours.images import BLOCK, ImageEstimator
 from esl11bench.errors import InputError
-from esl11bench.estimators.settings import COUNT, Settings, with_constructor
+from esl11bench.estimators.settings import with_constructor
 from esl11bench.training.jobs import Tick, run_jobs
 
 _COMPONENTS = 64
@@ -50,7 +49,6 @@ class ShortlistClassifier(DigitClassifier, ImageEstimator):
     verbose: bool = False
 
     _needs_two_classes = False
-    _allowed: ClassVar[Settings] = {"n_neighbors": COUNT, "n_candidates": COUNT}
 
     def _keep_prototypes(self, X: np.ndarray) -> None:
         raise NotImplementedError

@@ -1,14 +1,13 @@
 """Local learning, after Bottou and Vapnik (1992)."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import gen_batches
 
 from esl11bench.digits.machines.base import ScoringClassifier
-from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, with_constructor
+from esl11bench.estimators.settings import with_constructor
 
 _VALUES_AT_ONCE = 1 << 22
 
@@ -54,8 +53,6 @@ class LocalLinearClassifier(ScoringClassifier):
     n_neighbors: int = 50
     _: KW_ONLY
     alpha: float = 1.0
-
-    _allowed: ClassVar[Settings] = {"n_neighbors": COUNT, "alpha": POSITIVE}
 
     def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
         """Keep the rows."""

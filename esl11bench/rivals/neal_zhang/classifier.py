@@ -89,12 +89,7 @@ class NealZhangClassifier(Classifier, TakesSparse, Estimator):
     verbose: bool = False
     random_state: Seed = None
 
-    _allowed: ClassVar[Settings] = {
-        "n_components": COUNT,
-        "n_tree_components": COUNT,
-        "n_folds": whole(2) | AUTO,
-        "n_draws": COUNT,
-    }
+    _allowed: ClassVar[Settings] = {"n_tree_components": COUNT, "n_folds": whole(2) | AUTO}
 
     @all_or_nothing
     def fit(

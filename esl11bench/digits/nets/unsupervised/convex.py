@@ -12,7 +12,7 @@ from esl11bench.digits.machines.base import ScoringClassifier
 from esl11bench.digits.nets.unsupervised.boltzmann import train_machine
 from esl11bench.digits.nets.unsupervised.dense import Adam, Affine, affine_gradient, sigmoid
 from esl11bench.errors import InputError
-from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, whole, with_constructor
+from esl11bench.estimators.settings import COUNT, Settings, with_constructor
 from esl11bench.pickling import stored
 from esl11bench.training.jobs import Tick, progress, spawn_generators
 from esl11bench.training.pixels import PixelRange
@@ -102,14 +102,7 @@ class DeepConvexNet(ScoringClassifier):
     verbose: bool = False
     random_state: Seed = None
 
-    _allowed: ClassVar[Settings] = {
-        "n_modules": COUNT,
-        "n_hidden": COUNT,
-        "pretraining_epochs": whole(0),
-        "n_steps": whole(0),
-        "learning_rate": POSITIVE,
-        "alpha": POSITIVE,
-    }
+    _allowed: ClassVar[Settings] = {"n_modules": COUNT, "n_hidden": COUNT}
 
     def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
         """Train the modules in turn."""

@@ -16,7 +16,7 @@ from esl11bench.digits.base import DigitTransformer
 from esl11bench.digits.nets.unsupervised.boltzmann import train_machine
 from esl11bench.digits.nets.unsupervised.dense import Adam, Affine, affine_gradient, sigmoid
 from esl11bench.errors import InputError
-from esl11bench.estimators.settings import COUNT, POSITIVE, Settings, instance_of, whole, with_constructor
+from esl11bench.estimators.settings import Settings, instance_of, whole, with_constructor
 from esl11bench.training.jobs import Tick, progress, spawn_generators
 from esl11bench.training.pixels import PixelRange
 
@@ -102,10 +102,7 @@ class NeighbourhoodEmbedding(DigitTransformer):
     _needs_labels = True
     _allowed: ClassVar[Settings] = {
         "hidden_layer_sizes": instance_of(list) | instance_of(tuple),
-        "n_components": COUNT,
-        "pretraining_epochs": whole(0),
         "max_epochs": whole(0),
-        "learning_rate": POSITIVE,
         "batch_size": whole(3),
     }
 

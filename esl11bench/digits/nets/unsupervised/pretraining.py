@@ -14,7 +14,7 @@ from esl11bench.digits.nets.trunk import OpenNet, Trunk
 from esl11bench.digits.nets.unsupervised.autoencoder import learn_filters
 from esl11bench.errors import InputError
 from esl11bench.estimators.neural import NeuralNetClassifier
-from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, instance_of, whole, with_constructor
+from esl11bench.estimators.settings import COUNT, NOT_NEGATIVE, Settings, instance_of, with_constructor
 from esl11bench.network import AveragePool, Dense, MaxPool, Network, SharedWeight
 from esl11bench.network.layers import Layer, patch_table
 from esl11bench.training.jobs import progress, spawn_generators
@@ -24,7 +24,6 @@ from esl11bench.training.scaling import Inputs
 _MOST_IMAGES = 2000
 _MOST_PATCHES = 20_000
 _ACTIVITY = 0.25  # each convolution's outputs are scaled to this root mean square, which suits the layers above
-_LEARNING = {"sparsity": NOT_NEGATIVE, "n_steps": whole(0)}
 
 
 def _sample_patches(trunk: Trunk, layer: SharedWeight, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -76,7 +75,7 @@ class ConvolutionalFeatures(DigitTransformer):
     verbose: bool = False
     random_state: Seed = None
 
-    _allowed: ClassVar[Settings] = _LEARNING | {"layers": instance_of(list) | instance_of(tuple)}
+    _allowed: ClassVar[Settings] = {"sparsity": NOT_NEGATIVE, "layers": instance_of(list) | instance_of(tuple)}
 
     def _fit(self, X: np.ndarray, labels: np.ndarray) -> None:
         """Learn each convolution in turn."""
@@ -149,7 +148,11 @@ class PretrainedNet(ClassifierOfNets):
     verbose: bool = False
     random_state: Seed = None
 
-    _allowed: ClassVar[Settings] = _LEARNING | {"net": instance_of(NeuralNetClassifier), "n_layers": COUNT}
+    _allowed: ClassVar[Settings] = {
+        "sparsity": NOT_NEGATIVE,
+        "net": instance_of(NeuralNetClassifier),
+        "n_layers": COUNT,
+    }
 
     def _fit(self, X: np.ndarray, codes: np.ndarray) -> None:
         """Pre-train on the images, then train on their labels."""
