@@ -53,7 +53,8 @@ def escape(text: str) -> str:
 
 @lru_cache(4096)
 def _wrapped(words: str, most: int) -> str:
-    return "\n".join(textwrap.wrap(_settable(words), most, max_lines=_MOST_LINES, placeholder="..."))
+    line = _settable(words)
+    return line if len(line) <= most else textwrap.fill(line, most, max_lines=_MOST_LINES, placeholder="...")
 
 
 @lru_cache(4096)
@@ -74,10 +75,11 @@ def _broken_into_lines(table: Table, for_numbers: float) -> Table:
         signed = [Entry(re.sub(r"(?<![^ (])-(?=\d)", "\N{MINUS SIGN}", cell), mark=mark_of(cell)) for cell in cells]
         numbers.append([_wrapped(heading, max(10, *map(len, cells))), *signed])
     room = _PAGE_WIDTH - min(_width(numbers), for_numbers * _PAGE_WIDTH)
+    distinct = [set(column) for column in table.columns[: table.n_labels]]
     for most in _LINE_LENGTHS:
-        labels = [[_wrapped(cell, most) for cell in column] for column in table.columns[: table.n_labels]]
-        if _width(labels) <= room:
+        if _width([_wrapped(cell, most) for cell in column] for column in distinct) <= room:
             break
+    labels = [[_wrapped(cell, most) for cell in column] for column in table.columns[: table.n_labels]]
     header, *rows = map(list, zip(*labels, *numbers, strict=True))
     return replace(table, header=header, rows=rows)
 

@@ -10,7 +10,7 @@ from esl11bench.harness.results.records import Cell, Identity
 from esl11bench.harness.results.study import StoredStudy
 
 Part = TypeVar("Part")
-SETS_IN_A_FIGURE, MOST_SETS_DRAWN = 6, 48
+SETS_IN_A_FIGURE, MOST_SETS_DRAWN = 8, 48
 
 
 def for_each_feature_set(make: Callable[[Analysis], Iterator[Part]]) -> Callable[[Findings], Iterator[Part]]:
