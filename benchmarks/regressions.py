@@ -1,6 +1,6 @@
 """How often `diff` fails an honest repeat, and how often it catches a loss. Every verdict is that of the real code.
 
-python -m benchmarks.regressions [--repeats 400] [--seeds 12] [--only simulated|real]
+python -m benchmarks.regressions [--repeats 200] [--seeds 8] [--only simulated|real]
 """
 
 import argparse
@@ -196,8 +196,8 @@ def real_rates(make: Callable[[int], BaseEstimator], n_seeds: int) -> Iterator[s
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=400, help="of each simulated scenario")
-    parser.add_argument("--seeds", type=int, default=12, help="of each real model")
+    parser.add_argument("--repeats", type=int, default=200, help="of each simulated scenario")
+    parser.add_argument("--seeds", type=int, default=8, help="of each real model")
     parser.add_argument("--only", choices=["simulated", "real"])
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore", ConvergenceWarning)

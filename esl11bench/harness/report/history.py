@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from esl11bench.harness.report import text
-from esl11bench.harness.report.drawing import SMALL, Picture, add_legend, looks_of, panels, plain_log_ticks
+from esl11bench.harness.report.drawing import PAGE_WIDTH, SMALL, Picture, add_legend, looks_of, panels, plain_log_ticks
 from esl11bench.harness.report.page import Page
 from esl11bench.harness.report.table import Table, frame_to_csv
 from esl11bench.harness.report.text import label, listing, number, score, score_title, sentences
@@ -22,7 +22,7 @@ _COLUMNS = [
 ]  # fmt: skip
 _SETS_IN_A_FIGURE = 4
 _MOST_SETS = 48
-_MOST_TICKS = 6
+_MOST_TICKS = 20
 
 
 def _in_order_of_commits(runs: Mapping[str, StoredStudy]) -> dict[str, StoredStudy]:
@@ -128,7 +128,7 @@ class History:
         shown = commits if all(commits) and len(set(commits)) > 1 else list(self.runs)
         names = [label(shown[tick], 12) for tick in ticks]
         for ax, title in (scores, label(score_title(self.metric), 20)), (times, self._time_title):
-            ax.set(title=label(self.set_labels[dataset], 18), ylabel=title, xlim=(-0.3, len(self.runs) - 0.7))
+            ax.set(title=label(self.set_labels[dataset], 40), ylabel=title, xlim=(-0.3, len(self.runs) - 0.7))
             ax.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor", size=SMALL)
             ax.grid()
         return keys
@@ -138,7 +138,7 @@ class History:
         for position, first in enumerate(range(0, len(datasets), _SETS_IN_A_FIGURE)):
             some = datasets[first : first + _SETS_IN_A_FIGURE]
             keys: dict[str, Line2D] = {}
-            figure, axes = panels(2 * len(some), 2, 1.3, 0.5, sharex=True)
+            figure, axes = panels(2 * len(some), 2, 1.3, 0.5, width=PAGE_WIDTH, sharex=True)
             for dataset, scores, times in zip(some, axes[::2], axes[1::2], strict=True):
                 keys |= self._draw(scores, times, dataset)
             add_legend(figure, keys)

@@ -35,8 +35,8 @@ class Levels(NamedTuple):
         return Levels(self.pooled / n_ways, self.single / n_ways)
 
 
-# They sum to 5%. Most goes to the test that can see the smallest change that matters.
-MAIN_SCORE = Levels(pooled=0.035, single=0.005)
+# They sum to 4.5%, which leaves a little of 5% for times. Most goes to the test that sees the smallest changes.
+MAIN_SCORE = Levels(pooled=0.03, single=0.005)
 OTHER_SCORES = Levels(pooled=0.005, single=0.005)
 
 
