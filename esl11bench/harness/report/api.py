@@ -3,8 +3,8 @@
 import os
 import pkgutil
 import sys
-from collections.abc import Collection, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -68,17 +68,25 @@ def _chosen(kind: str, wanted: Names | None, labels: dict[str, str]) -> list[str
     return merging.find_names(kind, _split(wanted, [*labels, *labels.values()]), labels)
 
 
-def _import_scorer(address: str) -> scorers.Scorer:
-    """From the working folder too, as a study finds its estimators. Only ever an address that the user gave."""
+@contextmanager
+def importing_from(folders: Sequence[str] = ()) -> Iterator[None]:
+    """Find the user's modules in these folders and in the working one, as a study does, and leave no files there."""
     search_path, no_bytecode = list(sys.path), sys.dont_write_bytecode
-    sys.path.insert(0, str(Path.cwd()))
+    sys.path[:0] = [*folders, str(Path.cwd())]
     sys.dont_write_bytecode = True
     try:
-        return pkgutil.resolve_name(address)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"Cannot import the metric {address}: {type(error).__name__}: {error}") from None
+        yield
     finally:
         sys.path[:], sys.dont_write_bytecode = search_path, no_bytecode
+
+
+def _import_scorer(address: str) -> scorers.Scorer:
+    """Only ever an address that the user gave, never one from the results."""
+    try:
+        with importing_from():
+            return pkgutil.resolve_name(address)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Cannot import the metric {address}: {type(error).__name__}: {error}") from None
 
 
 def _own_metric(study: StoredStudy, metric: str | scorers.Scorer) -> Metric:

@@ -64,6 +64,7 @@ class Recipe(BaseModel):
     """How `refit` makes a method again. Nothing else uses it, so opening results runs none of it."""
 
     table: dict[str, object] | None = None  # as in a study file; None if the method held an object that JSON cannot
+    is_builtin: bool = False
     selection: dict[str, object] = {}  # the study's table of that name
     folders: list[str] = []  # where the user's modules were
 

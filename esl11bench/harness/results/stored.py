@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from esl11bench.harness.results.frames import predictions_frame, ranks_frame, scores_frame
 from esl11bench.harness.results.study import StoredStudy
 
 if TYPE_CHECKING:
+    from esl11bench.harness.refitting.model import RefittedModel
     from esl11bench.harness.study.plan import Plan
 
 _MOST_SETS_SHOWN = 8
@@ -51,6 +53,32 @@ class Results:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         return predictions_frame(self.study)
+
+    def refit(
+        self, method: str | None = None, *, dataset: str | None = None, X: object = None, y: ArrayLike | None = None
+    ) -> "RefittedModel":
+        """Tune and fit one method on every row, with its encoding and feature selection.
+
+        This imports and runs the code that the results name, so call it only on results that you trust.
+
+        Parameters
+        ----------
+        method : str, optional
+            A name or display name. By default the winner. It gets the feature set on which it did best.
+        dataset : str, optional
+            Which data set to fit, where there are several. The winner is then the best on that set.
+        X, y : optional
+            The rows to fit, in place of the study's own: inputs and targets, or as `X` alone a path or a frame that
+            holds its target. They are needed if the study's data cannot be found again.
+
+        Returns
+        -------
+        estimator
+            A fitted scikit-learn estimator, which takes tables as the study did, gives your own labels, and pickles.
+        """
+        from esl11bench.harness.refitting import refit  # nothing else here needs the code that fits
+
+        return refit(self.study, self._plan, method, dataset, X, y)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return iter((self.scores, self.predictions))

@@ -120,6 +120,7 @@ def record_code(
     for method in methods:
         manifest.methods[method.name].recipe = Recipe(
             table=_method_table(method, by_family.get(method.family)),
+            is_builtin=method.is_builtin,
             selection=study.selection.model_dump(exclude_defaults=True),
             folders=[] if method.is_builtin else folders,
         )
