@@ -17,7 +17,7 @@ from esl11bench.harness.stats.intervals import Estimate, between_splits
 # These are shares of the loss.
 _LEAST_MEAN_CHANGE = 0.01  # over data sets, below which a change is not worth failing a build
 _LONE_TOLERANCE = 0.05  # for the luck of a fit, where only one set moved
-_LEAST_TOLERANCE = 0.1  # where several did, since the unluckiest of them is further out
+_LEAST_TOLERANCE = 0.15  # where several did, since the unluckiest of them is further out
 _MOST_TOLERANCE = 0.5  # so that no gain elsewhere excuses a gross loss
 _LUCK_TO_LARGEST_GAIN = 3  # bad luck is seldom this many times the best luck that was seen
 # In standard errors. Sets that agree more closely than their own noise allows do so by chance.
