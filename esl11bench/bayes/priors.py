@@ -79,6 +79,9 @@ class NetPrior:
     noise_variation, noise_direct : GroupPrior
         The weights into the log of the noise's size, where that varies: from the last hidden layer, and straight
         from the inputs.
+    noise_skew : GroupPrior or None
+        The skew of the noise under `noise="auto"`. It is Student's, with `shape` degrees of freedom. None leaves the
+        noise symmetric.
     warp : GroupPrior or None
         The coefficients of the monotone map from a regressor's target to the net's score. Each is Student's, with
         `shape` degrees of freedom, and zero leaves the map straight. None always leaves it straight.
@@ -101,18 +104,21 @@ class NetPrior:
     noise: GroupPrior = GroupPrior(0.05, 0.2)
     noise_variation: GroupPrior = GroupPrior(0.1, 1, largest_scale=0.3)
     noise_direct: GroupPrior = GroupPrior(0.1, 1, 1)
+    noise_skew: GroupPrior | None = GroupPrior(0.03, 1)
     warp: GroupPrior | None = GroupPrior(0.05, 1)
 
     def __post_init__(self) -> None:
         for field in fields(self):
             part = getattr(self, field.name)
-            if field.type is bool or (part is None and field.name in ("direct", "steps", "curves", "warp")):
+            if field.type is bool or (
+                part is None and field.name in ("direct", "steps", "curves", "noise_skew", "warp")
+            ):
                 continue
             if not isinstance(part, GroupPrior):
                 raise InputError(f"A NetPrior's {field.name} must be a GroupPrior, not {part!r}")
             if part.input_shape and field.name not in ("inputs", "direct", "steps", "curves", "noise_direct"):
                 raise InputError(f"input_shape is for weights out of the inputs, so not for a NetPrior's {field.name}")
-            if part.largest_scale and field.name in ("noise", "warp"):
+            if part.largest_scale and field.name in ("noise", "noise_skew", "warp"):
                 raise InputError(f"largest_scale is for weights, so not for a NetPrior's {field.name}")
 
 

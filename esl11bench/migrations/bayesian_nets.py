@@ -102,8 +102,9 @@ def _student(old: Fields, centre: float, scale: float) -> Fields:
 def _chain(old: Fields, is_regressor: bool, log_unit: float) -> Fields:
     """A regressor's loss has other constants now, and its log likelihood is in the target's units."""
     state, draws = old["state"], old["draws"]
-    n_parameters = 2 if is_regressor else 0
-    noise = np.array([state["noise"]["precision"], state["noise"]["freedom"]], float)
+    n_parameters = 3 if is_regressor else 0
+    noise = np.array([state["noise"]["precision"], state["noise"]["freedom"], 0], float)
+    noise_draws = np.column_stack([draws["noise_precision"], draws["freedom"], np.zeros(len(draws["freedom"]))])
     return old | {
         "state": {
             KIND: "state",
@@ -115,7 +116,7 @@ def _chain(old: Fields, is_regressor: bool, log_unit: float) -> Fields:
         "draws": {
             KIND: "draws",
             **{name: draws[name] for name in ("parameters", "group_precisions", "acceptance", "divergent", "n_steps")},
-            "family_parameters": np.column_stack([draws["noise_precision"], draws["freedom"]])[:, :n_parameters],
+            "family_parameters": noise_draws[:, :n_parameters],
             "log_likelihood": draws["log_likelihood"] - log_unit,
         },
     }

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -34,18 +35,51 @@ WARP = Warp(
 )
 # A floor at 0, a wide cell, a narrow one, and a ceiling at 7.
 TIES = Ties(np.array([0.0, 2, 3, 7]), np.array([-0.25, 1.5, 2.999, 6.5]), np.array([0.25, 2.5, 3.001, 7.5]), 0.0, 7.0)
-FAMILY = Student(GroupPrior(0.8, 7), WARP, TIES, True, True, 0.01, warp_prior=GroupPrior(0.4, 8), linear_from=0.1)
+FAMILY = Student(
+    GroupPrior(0.8, 7),
+    WARP,
+    TIES,
+    True,
+    True,
+    0.01,
+    warp_prior=GroupPrior(0.4, 8),
+    skew_prior=GroupPrior(0.3, 5),
+    linear_from=0.1,
+)
 
 
 def line_through(x, y):
     return BSpline(np.r_[x[0], x, x[-1]], y, k=1)
 
 
+class TwoPiece(NamedTuple):
+    """SciPy's Student, stretched by 1 + skew above its mode and by 1 - skew below."""
+
+    freedom: float
+    skew: float
+    modes: np.ndarray = 0
+    scales: np.ndarray = 1
+
+    def _standard(self, x):
+        stretch = 1 + np.sign(x - self.modes) * self.skew
+        return (x - self.modes) / self.scales / stretch, stretch
+
+    def pdf(self, x):
+        return stats.t.pdf(self._standard(x)[0], self.freedom) / self.scales
+
+    def cdf(self, x):
+        t, stretch = self._standard(x)
+        return np.where(t < 0, stretch * stats.t.cdf(t, self.freedom), 1 - stretch * stats.t.sf(t, self.freedom))
+
+    def sf(self, x):
+        return self._replace(skew=-self.skew, modes=-self.modes).cdf(-x)
+
+
 class Twin:
     """One draw's distribution at some rows, written from docs/sampler.md."""
 
     def __init__(self, family, outputs, parameters):
-        precision, freedom, *coefficients = parameters
+        precision, freedom, self.skew, *coefficients = parameters
         warp, self.ties = family.warp, family.ties
         heights = np.r_[0, np.cumsum(np.diff(warp.knots) * np.exp(warp.basis @ coefficients))]
         heights -= np.average(heights, weights=warp.shares)
@@ -54,11 +88,11 @@ class Twin:
         log_factors, knee = outputs[:, 1:].sum(1), family.linear_from
         factors = np.where(log_factors > knee, np.exp(knee) * (1 + log_factors - knee), np.exp(log_factors))
         self.scales = np.sqrt((factors if family.is_varying else 1) ** 2 / precision + family.least_variance)
-        self.centres, self.freedom = outputs[:, 0], freedom
+        self.modes, self.freedom = outputs[:, 0] - 1.6 * self.skew * self.scales, freedom
 
     @cached_property
     def law(self):
-        return stats.t(self.freedom, self.centres, self.scales)
+        return TwoPiece(self.freedom, self.skew, self.modes, self.scales)
 
     def log_densities(self, y):
         densities = self.law.pdf(self.score(y)) * self.score(y, nu=1)
@@ -103,13 +137,13 @@ def assert_the_kernel_matches(family, y, parameters, log_densities):
     assert math.isnan(state.loss)
 
 
-@pytest.mark.parametrize("freedom", [4.0, 11.0, math.inf])
+@pytest.mark.parametrize(("freedom", "skew"), [(4.0, 0), (4.0, 0.6), (11.0, -0.3), (math.inf, 0)])
 @pytest.mark.parametrize("is_varying", [False, True])
 @pytest.mark.parametrize("ties", [TIES, Ties.none()], ids=["ties", "no ties"])
-def test_the_student_loss_and_its_gradient(ties, is_varying, freedom):
+def test_the_student_loss_and_its_gradient(ties, is_varying, freedom, skew):
     family = replace(FAMILY, ties=ties, is_varying=is_varying)
     y = np.resize([0, 0.7, 2, 1.2, 3, 5.5, 7], 45).astype(float)
-    parameters = np.array([0.7, freedom, 0.5, -0.3])
+    parameters = np.array([0.7, freedom, skew, 0.5, -0.3])
     assert_the_kernel_matches(family, y, parameters, lambda outputs: Twin(family, outputs, parameters).log_densities(y))
 
 
@@ -120,7 +154,7 @@ def test_the_poisson_loss_and_its_gradient():
 
 def test_a_bound_far_in_a_gaussian_tail_keeps_its_log_probability():
     family = replace(FAMILY, is_varying=False, least_variance=0.0)
-    outputs, parameters = np.array([[3.0], [30.0]]), np.array([1.0, math.inf, 0, 0])
+    outputs, parameters = np.array([[3.0], [30.0]]), np.array([1.0, math.inf, 0, 0, 0])
     twin = Twin(family, outputs, parameters)
     [found] = family.predictive(outputs[None], parameters[None], np.zeros(2)).log_densities(np.zeros(2))
     np.testing.assert_allclose(found, stats.norm.logcdf(twin.score(0.25) - outputs[:, 0]) - math.log(0.5), rtol=1e-5)
@@ -133,7 +167,7 @@ def test_moments_quantiles_and_densities_are_those_of_one_distribution(seed, n_d
     family = replace(FAMILY, ties=TIES if has_ties else Ties.none())
     outputs = rng.normal(0, 0.7, (n_draws, 3, 2))
     freedoms = np.full(n_draws, np.inf) if is_gaussian else rng.uniform(4, 64, n_draws)
-    parameters = np.column_stack([np.full(n_draws, np.exp(log_size)), freedoms, rng.normal(0, 0.5, (n_draws, 2))])
+    parameters = np.column_stack([np.full(n_draws, np.exp(log_size)), freedoms, rng.uniform(-0.8, 0.8, (n_draws, 3))])
     mixture = family.predictive(outputs, parameters, np.zeros(3))
     twins = [Twin(family, *draw) for draw in zip(outputs, parameters, strict=True)]
 
@@ -141,9 +175,8 @@ def test_moments_quantiles_and_densities_are_those_of_one_distribution(seed, n_d
     noise = np.sinh(np.linspace(-9, 9, 20_001))[:, None]
     moments = []
     for twin in twins:
-        freedom, centres, scales = twin.law.args
-        shares = stats.t.pdf(noise, freedom) * np.hypot(noise, 1)
-        values = twin.recorded(centres + scales * noise)
+        shares = TwoPiece(twin.freedom, twin.skew).pdf(noise) * np.hypot(noise, 1)
+        values = twin.recorded(twin.modes + twin.scales * noise)
         moments.append([(shares * values**power).sum(0) / shares.sum() for power in (1, 2)])
     means, squares = np.moveaxis(moments, 1, 0)
     np.testing.assert_allclose(mixture.means()[..., 0], means, rtol=1e-3, atol=2e-3)
@@ -163,7 +196,7 @@ def test_moments_quantiles_and_densities_are_those_of_one_distribution(seed, n_d
 def test_the_density_with_point_masses_integrates_to_one():
     y = np.linspace(-0.25, 7.5, 31_000, endpoint=False) + 1e-4
     outputs = np.tile([0.2, 0.1], (1, len(y), 1))
-    log_densities = FAMILY.predictive(outputs, np.array([[1.0, 5, 0.4, 0.2]]), np.zeros(1)).log_densities(y)
+    log_densities = FAMILY.predictive(outputs, np.array([[1.0, 5, -0.3, 0.4, 0.2]]), np.zeros(1)).log_densities(y)
     assert np.exp(log_densities).mean() * 7.75 == pytest.approx(1, abs=1e-3)
 
 

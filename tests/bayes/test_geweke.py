@@ -115,7 +115,9 @@ class Definition:
         own = []
         if isinstance(family := self.family, Student):
             freedom = math.exp(rng.uniform(math.log(4), math.log(64))) if family.is_heavy_tailed else math.inf
-            own = [gamma(family.prior.shape, family.prior.scale**-2), freedom]
+            own = [gamma(family.prior.shape, family.prior.scale**-2), freedom, math.inf if family.skew_prior else 0]
+            while abs(own[2]) > 0.8:
+                own[2] = family.skew_prior.scale * rng.standard_t(family.skew_prior.shape)
             own += [
                 scale * family.warp_prior.scale * rng.standard_t(family.warp_prior.shape)
                 for scale in family.warp.scales
@@ -133,7 +135,8 @@ class Definition:
         twin = Twin(self.family, outputs.astype(float), parameters)
         freedom = parameters[1]
         noise = rng.normal(size=N_CASES) if math.isinf(freedom) else rng.standard_t(freedom, N_CASES)
-        return twin.recorded(outputs[:, 0] + twin.scales * noise)
+        sides = np.where(rng.random(N_CASES) < (1 + twin.skew) / 2, 1 + twin.skew, twin.skew - 1)
+        return twin.recorded(twin.modes + twin.scales * sides * np.abs(noise))
 
 
 @cache
@@ -277,7 +280,11 @@ def invert_the_jacobian(likelihood):
 
 
 def widen_the_warps_prior(likelihood):
-    likelihood.prior.coefficient_scales[:] *= 1.5
+    likelihood.prior.scales[1:] *= 1.5
+
+
+def widen_the_skews_prior(likelihood):
+    likelihood.prior.scales[0] *= 2
 
 
 def take_a_bound_for_an_exact_value(likelihood):
@@ -298,6 +305,7 @@ def misstate_the_rate(likelihood):
         (measure_errors_from_other_cases_targets, "a curve and varying noise"),
         (invert_the_jacobian, "a warp, ties and bounds"),
         (widen_the_warps_prior, "a warp, ties and bounds"),
+        (widen_the_skews_prior, "a warp, ties and bounds"),
         (take_a_bound_for_an_exact_value, "a warp, ties and bounds"),
         (misstate_the_rate, "Poisson"),
     ],

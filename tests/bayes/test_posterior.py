@@ -134,6 +134,7 @@ def test_the_full_model_agrees_with_numpyro(length):
         noise=GroupPrior(0.4, 4),
         noise_variation=GroupPrior(0.3, 8),
         noise_direct=GroupPrior(0.3, 8),
+        noise_skew=None,
     )
     # The groups, then the noise, then the two inputs of each split group.
     parts = [prior.inputs, prior.biases, prior.outputs, prior.biases, prior.direct]

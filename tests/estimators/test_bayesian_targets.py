@@ -54,6 +54,15 @@ def test_no_kind_of_noise_memorises_ties(settings):
     assert model.score(X[:250], y[:250]) < 0.35 and model.score(X[N_TRAIN:], y[N_TRAIN:]) > -0.02
 
 
+@pytest.mark.parametrize("slope", [3, 12])
+def test_skewed_noise_that_is_added_to_a_strong_signal_gets_its_mean(slope):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3))
+    model = BayesianNetRegressor(random_state=0).fit(X[:800], slope * X[:800, 0] + rng.exponential(2, 800))
+    errors = model.predict(X[800:]) - slope * X[800:, 0] - 2
+    assert abs(errors.mean()) < 0.2 and np.abs(errors).max() < 2
+
+
 def test_poisson_noise_gives_the_rate_and_whole_quantiles():
     X, _, mean = skewed("counts")
     y = np.random.default_rng(0).poisson(mean)

@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from esl11bench.bayes.families.base import NumericPredictive
 from esl11bench.bayes.families.ties import Ties
 from esl11bench.bayes.families.warp import interpolated, places
+from esl11bench.kernels.families.student import MODE_SHIFT
 from esl11bench.kernels.hmc import mixtures
 from esl11bench.kernels.hmc.noise import log_peak
 
@@ -28,13 +29,15 @@ class WarpedMixture(NumericPredictive):
     centres: np.ndarray  # (draw, row)
     scales: np.ndarray  # (draw, row)
     freedoms: np.ndarray  # of each draw
+    skews: np.ndarray  # of each draw
     knots: np.ndarray  # of the warp, in the target's units
     at_knots: np.ndarray  # (draw, knot): their scores
     ties: Ties
 
     @cached_property
     def _students(self) -> mixtures.Students:
-        return mixtures.Students(_for_kernels(self.centres), _for_kernels(self.scales), _for_kernels(1 / self.freedoms))
+        modes = self.centres - MODE_SHIFT * self.skews[:, None] * self.scales
+        return mixtures.Students(*map(_for_kernels, (modes, self.scales, 1 / self.freedoms, self.skews)))
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +55,7 @@ class WarpedMixture(NumericPredictive):
         segments, _ = places(self.knots, ends[:-1] + steps / 2)
         slopes = np.where(is_flat, 0, (np.diff(self.knots) / unit / np.diff(self.at_knots))[:, segments])
 
-        means, variances = np.empty((2, *self._students.centres.shape), np.float32)
+        means, variances = np.empty((2, *self._students.modes.shape), np.float32)
         at_edges = _for_kernels(interpolated(edges, self.knots, self.at_knots))
         values = _for_kernels((values - origin) / unit)
         mixtures.fill_moments(means, variances, self._students, at_edges, values, _for_kernels(slopes))
@@ -72,7 +75,7 @@ class WarpedMixture(NumericPredictive):
         starts = interpolated(cells.starts, self.knots, self.at_knots)
         is_exact = cells.starts == cells.ends
         extents = interpolated(cells.ends, self.knots, self.at_knots) - np.where(np.isfinite(starts), starts, 0)
-        logs = np.empty(self._students.centres.shape, np.float32)
+        logs = np.empty(self._students.modes.shape, np.float32)
         errors = _for_kernels(starts - self.centres)
         log_peaks = np.array([log_peak(freedom) for freedom in self.freedoms], np.float32)
         mixtures.fill_log_probabilities(
@@ -84,9 +87,9 @@ class WarpedMixture(NumericPredictive):
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         common = self.at_knots.mean(0)  # the scale on which they are solved for
-        centres = self._students.centres
-        spread = np.hypot(centres.std(1, dtype=float), np.median(self._students.scales, axis=1))
-        scores = centres.mean(1, dtype=float)[:, None] + spread[:, None] * ndtri(levels)
+        modes = self._students.modes
+        spread = np.hypot(modes.std(1, dtype=float), np.median(self._students.scales, axis=1))
+        scores = modes.mean(1, dtype=float)[:, None] + spread[:, None] * ndtri(levels)
         mixtures.refine_quantiles(scores, np.array(levels, float), self._students, common, _for_kernels(self.at_knots))
         return self.ties.observed(interpolated(scores, common, self.knots))
 

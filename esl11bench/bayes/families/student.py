@@ -16,7 +16,7 @@ from esl11bench.bayes.priors import GroupPrior
 from esl11bench.kernels.families import KINDS
 from esl11bench.kernels.families.student import LARGEST_LOG_FACTOR
 from esl11bench.kernels.hmc import noise
-from esl11bench.kernels.hmc.noise import CENTRE, FIRST_COEFFICIENT, FREEDOM, PRECISION
+from esl11bench.kernels.hmc.noise import CENTRE, FIRST_COEFFICIENT, FREEDOM, PRECISION, SKEW
 from esl11bench.pickling import stored
 from esl11bench.training.magnitudes import (
     LARGEST_DOUBLE,
@@ -31,6 +31,8 @@ class NoiseSettings(NamedTuple):
     """Sizes are those of the score, whose deviation is about one."""
 
     freedom_range: tuple[float, float] = 4.0, 64.0  # with heavier tails, a net fits some rows and gives up the rest
+    most_skew: float = 0.8  # one side is then nine times as steep as the other. More would stall the sampler
+    most_coefficient: float = 20.0  # of the warp, which keeps its slopes finite
     least_scale: float = 1e-3  # below it float32 and the sampler's steps give out
     least_cell_share: float = 0.1  # of a typical cell. Less noise would change few probabilities, and slow the chain
     linear_from: float = 2.0  # the log factor beyond which the noise grows linearly, so that far rows stay sensible
@@ -47,7 +49,7 @@ SETTINGS = NoiseSettings()
 class Student(NumericFamily):
     """The noise's squared scale is  factor^2 / precision + least_variance,  where a second output sets the factor.
 
-    Its own parameters are the precision, the degrees of freedom and the warp's coefficients.
+    Its own parameters are the precision, the degrees of freedom, the skew and the warp's coefficients.
     """
 
     prior: GroupPrior  # of the precision
@@ -58,6 +60,7 @@ class Student(NumericFamily):
     least_variance: float
     typical_range: tuple[float, float] = (-math.inf, math.inf)  # of the targets, without outliers
     warp_prior: GroupPrior | None = None
+    skew_prior: GroupPrior | None = None  # or else the noise is symmetric
     linear_from: float = SETTINGS.linear_from
 
     @property
@@ -74,7 +77,7 @@ class Student(NumericFamily):
 
     def first_parameters(self) -> np.ndarray:
         nearly_gaussian = 0.9 * SETTINGS.freedom_range[1] if self.is_heavy_tailed else math.inf
-        return np.concatenate([[1.0, nearly_gaussian], np.zeros(len(self.warp.scales))])
+        return np.concatenate([[1.0, nearly_gaussian, 0.0], np.zeros(len(self.warp.scales))])
 
     def named_parameters(self, parameters: np.ndarray) -> dict[str, np.ndarray]:
         """The noise's scale is in the target's units, as if the warp were straight."""
@@ -82,6 +85,8 @@ class Student(NumericFamily):
         named = {"noise_scale": parameters[..., PRECISION] ** -0.5 * unit}
         if self.is_heavy_tailed:
             named["noise_freedom"] = parameters[..., FREEDOM]
+        if self.skew_prior:
+            named["noise_skew"] = parameters[..., SKEW]
         if len(self.warp.scales):
             named["warp_coefficient"] = parameters[..., FIRST_COEFFICIENT:]
         return named
@@ -111,7 +116,8 @@ class Student(NumericFamily):
         variances = self.squared_factors(outputs) / parameters[:, PRECISION, None] + self.least_variance
         scales = np.sqrt(variances + added_variance)
         at_knots = self.warp.at_knots(parameters[:, FIRST_COEFFICIENT:])
-        return WarpedMixture(outputs[..., 0], scales, parameters[:, FREEDOM], self.warp.knots, at_knots, self.ties)
+        freedoms, skews = parameters[:, FREEDOM], parameters[:, SKEW]
+        return WarpedMixture(outputs[..., 0], scales, freedoms, skews, self.warp.knots, at_knots, self.ties)
 
     def scores(self, y: np.ndarray, parameters: np.ndarray, centres: np.ndarray | None = None) -> np.ndarray:
         """Outliers are clipped, as least squares would chase them. A target at a bound gets its expected score."""
@@ -158,6 +164,21 @@ class Student(NumericFamily):
         return chosen, self.scores(y, chosen, moved_centres(chosen))
 
 
+def _noise_prior(family: Student) -> noise.NoisePrior:
+    unused = GroupPrior(1.0)
+    skew, warp = family.skew_prior or unused, family.warp_prior or unused
+    n_coefficients = len(family.warp.scales)
+    return noise.NoisePrior(
+        family.prior.shape / 2,
+        family.prior.shape / 2 * family.prior.scale**2,
+        float(family.least_variance),
+        *SETTINGS.freedom_range,
+        scales=np.append(skew.scale, warp.scale * family.warp.scales),
+        freedoms=np.array([skew.shape] + [warp.shape] * n_coefficients, float),
+        limits=np.array([SETTINGS.most_skew] + [SETTINGS.most_coefficient] * n_coefficients),
+    )
+
+
 class StudentLikelihood(Likelihood):
     """With `fitted` values, in the target's units, those are the centres, and they move with the warp."""
 
@@ -176,22 +197,18 @@ class StudentLikelihood(Likelihood):
         basis = np.array(warp.basis, float, order="C")
         self.knots = noise.Knots(warp.widths, basis, np.array(warp.shares), exact_weights, np.empty(len(warp.knots)))
         self._log_widths = exact_weights @ np.log(np.diff(warp.knots)) + weights @ np.log(cells.widths)
-        shape = family.prior.shape / 2
-        warp_prior = family.warp_prior or family.prior  # without one, there are no coefficients for it to govern
-        self.prior = noise.NoisePrior(
-            shape, shape * family.prior.scale**2, float(family.least_variance), *SETTINGS.freedom_range,
-            float(warp_prior.shape), warp_prior.scale * warp.scales,
-        )  # fmt: skip
-        width = 6 / math.sqrt(weights.sum())
-        of_freedom = min(10 * width, 3) if family.is_heavy_tailed else 0
-        self._slice_widths = np.concatenate([[width, of_freedom], np.full(len(warp.scales), width)])
+        self.prior = _noise_prior(family)
+        is_sampled = [True, family.is_heavy_tailed, bool(family.skew_prior)] + [True] * len(warp.scales)
+        self._slice_widths = 6 / math.sqrt(weights.sum()) * np.array(is_sampled)
+        self._slice_widths[FREEDOM] = min(10 * self._slice_widths[FREEDOM], 3)
 
     def loss(self, parameters: np.ndarray) -> Loss:
         family = self._family
         log_jacobian = noise.apply_warp(parameters, self.observed, self.knots)
-        precision, freedom = parameters[:FIRST_COEFFICIENT]
-        constants = precision**-0.5, 1 / freedom, noise.log_peak(freedom), family.least_variance, family.linear_from
-        curvature = 1 / (1 / precision + family.least_variance)
+        precision, freedom, skew = parameters[:FIRST_COEFFICIENT]
+        log_peak = noise.log_peak(freedom)
+        constants = precision**-0.5, 1 / freedom, skew, log_peak, family.least_variance, family.linear_from
+        curvature = 1 / (1 / precision + family.least_variance) / (1 - skew**2)
         return Loss(self.observed.scores[:CENTRE].T, curvature, constants, log_jacobian - self._log_widths)
 
     def draw_parameters(self, parameters: np.ndarray, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -247,5 +264,6 @@ def family_for(targets: Targets) -> Student:
         least_variance=max(SETTINGS.least_cell_share * typical_cell, SETTINGS.least_scale) ** 2,
         typical_range=(float(typical.min()), float(typical.max())),
         warp_prior=prior.warp,
+        skew_prior=prior.noise_skew if targets.noise == "auto" else None,
         linear_from=SETTINGS.linear_from,
     )

@@ -21,7 +21,8 @@ class CurveSearch(NamedTuple):
     fewest_functions: int = 3  # of one curve
     rows_per_squared_function: int = 16  # so the longest curve grows as the root of the rows
     evidence_per_function: float = 1.0  # in log likelihood, for each target: Akaike's rule
-    evidence_per_choice: float = 1.0  # times the log of the number of inputs, lest the luckiest of many fit noise
+    free_choices: int = 8  # with more candidates than this, the luckiest would fit noise. So each curve must also gain
+    evidence_per_choice: float = 2.0  # this much, times the log of their number over that
     size: float = 0.7  # the deviation of the first basis function, beside an input's 1
     n_knots: int = 257  # at which the ranks are kept
     fewest_values: int = 5  # thresholds serve an input with fewer
@@ -123,7 +124,7 @@ def find_curves(X: np.ndarray, earlier: np.ndarray, labels: Labels) -> list[Curv
     if not candidates:
         return []
     residuals = _whitened_residuals(np.hstack([X, earlier]), y, weights, n_classes)
-    cost_of_choice = SEARCH.evidence_per_choice * math.log(len(candidates))
+    cost_of_choice = SEARCH.evidence_per_choice * math.log(max(len(candidates) / SEARCH.free_choices, 1))
     evidences = [_evidence(curve, X, residuals, weights) - cost_of_choice for curve in candidates]
 
     # The basis functions that gain most for their number are taken first, until no more may be.

@@ -46,7 +46,7 @@ class BayesianNetRegressor(RegressorMixin, BayesianNet):
         As for `BayesianNetClassifier`.
     noise : {"auto", "gaussian", "student", "varying", "poisson"}
         The noise of the score: Gaussian of one size; Student's, with tails as heavy as the data show; or Gaussian of
-        a size that varies with the inputs. "auto" has both heavy tails and a varying size, but is Gaussian under
+        a size that varies with the inputs. "auto" has heavy tails, a varying size and a skew, but is Gaussian under
         `prior="classic"`. "poisson" is instead the Poisson distribution of counts, whose log rate the net gives.
     warp : {"auto", "none"}
         "auto" learns the map, and shrinks it towards a straight line. "none" fits the targets as they are, as do

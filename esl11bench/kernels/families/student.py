@@ -1,6 +1,7 @@
 """The loss of a score with Student noise, which is observed exactly or only within an interval.
 
-The degrees of freedom are given by their inverse, so that zero stands for Gaussian noise.
+The degrees of freedom are given by their inverse, so that zero stands for Gaussian noise. With a skew g, the density
+is stretched by 1 + g above its mode and by 1 - g below it (Mudholkar and Hutson 2000).
 """
 
 import math
@@ -11,8 +12,11 @@ from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.vectors import Vector, absolute, fma, if_less, load, splat, square_root, store, total
 
 # The entries of `constants`. LOG_PEAK is the log of the density at zero, for a scale of one.
-SCALE, INVERSE_FREEDOM, LOG_PEAK, LEAST_VARIANCE, LINEAR_FROM = range(5)
+SCALE, INVERSE_FREEDOM, SKEW, LOG_PEAK, LEAST_VARIANCE, LINEAR_FROM = range(6)
 
+# The mode lies this many scales, times the skew, below the net's output. The output then stays near the mean, so that
+# the skew can change while the weights do not.
+MODE_SHIFT = 1.6
 LARGEST_LOG_FACTOR = 30.0  # keeps the noise of wild rows finite
 FARTHEST = 1e4  # in scales. No probability that matters lies beyond, and its powers are finite
 _NARROW = 0.02  # in scales. The probability of a narrower interval is its width times the density at its middle
@@ -64,17 +68,24 @@ def normal_density(z: Vector, reference: Vector) -> Vector:
 
 
 @helper
-def _interval_loss(start: Vector, end: Vector, inverse_freedom: Vector) -> tuple[Vector, Vector, Vector]:
+def stretch(t: Vector, skew: Vector) -> Vector:
+    """Of the side of the mode on which t lies."""
+    return if_less(t, 0.0, 1.0 - skew, skew + 1.0)
+
+
+@helper
+def _interval_loss(start: Vector, end: Vector, inverse_freedom: Vector, skew: Vector) -> tuple[Vector, Vector, Vector]:
     """As `standard_loss`, for the interval between two ends, which may come in either order."""
-    z_start, slope_start = normal_score(start, inverse_freedom)
-    z_end, slope_end = normal_score(end, inverse_freedom)
+    z_start, slope_start = normal_score(start / stretch(start, skew), inverse_freedom)
+    z_end, slope_end = normal_score(end / stretch(end, skew), inverse_freedom)
     # By symmetry, the interval may be taken to lie mostly above zero.
     side = if_less(z_start + z_end, 0.0, -1.0, 1.0)
     near = if_less(z_start * side, z_end * side, z_start * side, z_end * side)
     far = if_less(z_start * side, z_end * side, z_end * side, z_start * side)
     reference = if_less(near, 0.0, 0.0, near)
-    near_tail = normal_density(near, reference) * mills_ratio(absolute(near))
-    mass = if_less(near, 0.0, 1.0 - near_tail, near_tail) - normal_density(far, reference) * mills_ratio(far)
+    near_tail = normal_density(near, reference) * mills_ratio(absolute(near)) * stretch(near, skew * side)
+    far_tail = normal_density(far, reference) * mills_ratio(far) * stretch(far, skew * side)
+    mass = if_less(near, 0.0, 1.0 - near_tail, near_tail) - far_tail
     mass = if_less(mass, 1e-30, 1e-30, mass)
     share = if_less(start, end, 1.0, -1.0) / mass
     at_start = normal_density(z_start, reference) * slope_start * share
@@ -85,30 +96,31 @@ def _interval_loss(start: Vector, end: Vector, inverse_freedom: Vector) -> tuple
 
 @helper
 def standard_loss(
-    error: Vector, extent: Vector, scale: Vector, inverse_freedom: Vector, log_peak: Vector
+    error: Vector, extent: Vector, scale: Vector, inverse_freedom: Vector, skew: Vector, log_peak: Vector
 ) -> tuple[Vector, Vector, Vector]:
     """Minus the log of the probability that the noise lies between `error` and `error + extent`.
 
     Where the extent is zero, it is minus the log density. Also return the derivatives with respect to the centre
     of the noise, in units of its scale, and with respect to the log of that scale.
     """
-    start = error / scale
+    start = fma(skew, MODE_SHIFT, error / scale)
     width = extent / scale
     middle = fma(width, 0.5, start)
-    square = middle * middle
+    side = stretch(middle, skew)
+    square = middle * middle / (side * side)
     influence = (inverse_freedom + 1.0) / fma(square, inverse_freedom, 1.0)
     misfit = (inverse_freedom + 1.0) * square * _log1p_ratio(square * inverse_freedom) * 0.5
     spread = if_less(0.0, absolute(extent), scale / absolute(extent), scale)
     loss = misfit + log(clip(spread, _LARGEST_IN_LOG)) - log_peak
-    by_centre = -influence * middle
+    by_centre = -influence * middle / (side * side)
     by_log_scale = 1.0 - influence * square
     is_wide = if_less(_NARROW, absolute(width), 1.0, 0.0)
     if total(is_wide) > 0:
-        wide_loss, wide_by_centre, wide_by_log_scale = _interval_loss(start, start + width, inverse_freedom)
+        wide_loss, wide_by_centre, wide_by_log_scale = _interval_loss(start, start + width, inverse_freedom, skew)
         loss = if_less(0.0, is_wide, wide_loss, loss)
         by_centre = if_less(0.0, is_wide, wide_by_centre, by_centre)
         by_log_scale = if_less(0.0, is_wide, wide_by_log_scale, by_log_scale)
-    return loss, by_centre, by_log_scale
+    return loss, by_centre, by_log_scale - by_centre * skew * MODE_SHIFT
 
 
 @helper
@@ -131,8 +143,9 @@ def loss(
     scale = square_root(variance)
     error = load(targets, 0) - load(outputs, 0)
     case_loss, by_centre, by_log_scale = standard_loss(
-        error, load(targets, stride), scale, splat(constants[INVERSE_FREEDOM]), splat(constants[LOG_PEAK])
-    )
+        error, load(targets, stride), scale,
+        splat(constants[INVERSE_FREEDOM]), splat(constants[SKEW]), splat(constants[LOG_PEAK]),
+    )  # fmt: skip
     store(deltas, 0, by_centre / scale * weight)
     if n_outputs == 2:
         store(deltas, stride, by_log_scale * free_scale * free_scale / (variance * growth) * weight)

@@ -1,11 +1,18 @@
-"""Densities, moments and quantiles of a regressor's predictions. Centres and scales are shaped (row, draw)."""
+"""Densities, moments and quantiles of a regressor's predictions. Modes and scales are shaped (row, draw)."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from esl11bench.kernels.families.student import FARTHEST, mills_ratio, normal_density, normal_score, standard_loss
+from esl11bench.kernels.families.student import (
+    FARTHEST,
+    mills_ratio,
+    normal_density,
+    normal_score,
+    standard_loss,
+    stretch,
+)
 from esl11bench.kernels.jit.compiler import helper, kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.functions import clip
@@ -28,9 +35,10 @@ _MOST_STEPS = 200
 class Students(NamedTuple):
     """The distribution of the score, for each row and draw."""
 
-    centres: np.ndarray
+    modes: np.ndarray
     scales: np.ndarray
     inverse_freedoms: np.ndarray  # of each draw
+    skews: np.ndarray  # of each draw
 
 
 @helper
@@ -40,11 +48,12 @@ def _row(matrix: np.ndarray, row: int, draw: int) -> Vector:
 
 
 @helper
-def _tail_and_density(t: Vector, inverse_freedom: Vector) -> tuple[Vector, Vector]:
-    """Student's probability beyond t on the side away from zero, and his density at t."""
-    z, slope = normal_score(t, inverse_freedom)
+def _tail_and_density(t: Vector, inverse_freedom: Vector, skew: Vector) -> tuple[Vector, Vector]:
+    """The noise's probability beyond t, on the side away from its mode at zero, and its density at t."""
+    side = stretch(t, skew)
+    z, slope = normal_score(t / side, inverse_freedom)
     density = if_less(absolute(z), 12.0, normal_density(z, splat(0.0)), 0.0)
-    return density * mills_ratio(absolute(z)), density * slope
+    return density * mills_ratio(absolute(z)) * side, density * slope
 
 
 @kernel
@@ -58,6 +67,7 @@ def fill_log_probabilities(
             loss, _, _ = standard_loss(
                 _row(errors, row, draw), _row(extents, row, draw), _row(students.scales, row, draw),
                 load_until(address(students.inverse_freedoms), draw, n_draws),
+                load_until(address(students.skews), draw, n_draws),
                 load_until(address(log_peaks), draw, n_draws),
             )  # fmt: skip
             store_until(address(out) + row * n_draws, draw, n_draws, -loss)
@@ -77,14 +87,16 @@ def fill_moments(
     n_edges = len(edges)
     for row in range(n_rows):
         for draw in range(0, n_draws, LANES):
-            centre = _row(students.centres, row, draw)
+            mode = _row(students.modes, row, draw)
             scale = _row(students.scales, row, draw)
             inverse_freedom = load_until(address(students.inverse_freedoms), draw, n_draws)
-            # The moments are taken about the median, which keeps their digits.
-            median = fma(_row(slopes, 0, draw), centre - _row(edges, 0, draw), values[0])
+            skew = load_until(address(students.skews), draw, n_draws)
+            _, peak = _tail_and_density(splat(0.0), inverse_freedom, skew)
+            # The moments are taken about the function's value at the mode, which keeps their digits.
+            origin = fma(_row(slopes, 0, draw), mode - _row(edges, 0, draw), values[0])
             for edge in range(n_edges):
-                gap = centre - _row(edges, edge, draw)
-                median = if_less(gap, 0.0, median, fma(_row(slopes, edge + 1, draw), gap, values[edge + 1]))
+                gap = mode - _row(edges, edge, draw)
+                origin = if_less(gap, 0.0, origin, fma(_row(slopes, edge + 1, draw), gap, values[edge + 1]))
 
             # The noise's partial moments above an edge. What they gain at zero is kept apart, for the same reason.
             is_below = splat(1.0)
@@ -92,24 +104,26 @@ def fill_moments(
             for piece in range(n_edges + 1):
                 next_is_below = next_zeroth = next_first = next_second = splat(0.0)
                 if piece < n_edges:
-                    t = clip((_row(edges, piece, draw) - centre) / scale, FARTHEST)
-                    tail, density = _tail_and_density(t, inverse_freedom)
+                    t = clip((_row(edges, piece, draw) - mode) / scale, FARTHEST)
+                    tail, density = _tail_and_density(t, inverse_freedom, skew)
+                    side_squared = stretch(t, skew) * stretch(t, skew)
                     next_is_below = if_less(t, 0.0, 1.0, 0.0)
                     next_zeroth = if_less(t, 0.0, -tail, tail)
-                    next_first = fma(t * t, inverse_freedom, 1.0) * density
-                    next_second = fma(t, next_first, next_zeroth)
+                    next_first = fma(t * t, inverse_freedom, side_squared) * density
+                    next_second = fma(t, next_first, side_squared * next_zeroth)
                 holds_zero = is_below - next_is_below
                 mass = holds_zero + (zeroth - next_zeroth)
-                linear = (first - next_first) / (1.0 - inverse_freedom)
-                quadratic = (holds_zero + (second - next_second)) / fma(inverse_freedom, -2.0, 1.0)
+                linear = fma(holds_zero * skew * 4.0, peak, first - next_first) / (1.0 - inverse_freedom)
+                quadratic = fma(holds_zero, fma(skew * skew, 3.0, 1.0), second - next_second)
+                quadratic = quadratic / fma(inverse_freedom, -2.0, 1.0)
                 slope = _row(slopes, piece, draw)
-                offset = fma(slope, centre - _row(edges, max(piece - 1, 0), draw), values[piece]) - median
+                offset = fma(slope, mode - _row(edges, max(piece - 1, 0), draw), values[piece]) - origin
                 gain = slope * scale
                 piece_shift = fma(offset, mass, gain * linear)
                 shift += piece_shift
                 square += fma(offset, piece_shift, gain * fma(offset, linear, gain * quadratic))
                 is_below, zeroth, first, second = next_is_below, next_zeroth, next_first, next_second
-            store_until(address(means) + row * n_draws, draw, n_draws, median + shift)
+            store_until(address(means) + row * n_draws, draw, n_draws, origin + shift)
             store_until(address(variances) + row * n_draws, draw, n_draws, square - shift * shift)
 
 
@@ -128,8 +142,9 @@ def _mixture_at(
         start = _row(scores, segment, draw)
         rise = _row(scores, segment + 1, draw) - start
         scale = _row(students.scales, row, draw)
-        t = fma(rise, (value - knots[segment]) / width, start - _row(students.centres, row, draw)) / scale * side
-        tail, height = _tail_and_density(t, load_until(address(students.inverse_freedoms), draw, n_draws))
+        t = fma(rise, (value - knots[segment]) / width, start - _row(students.modes, row, draw)) / scale * side
+        skew = load_until(address(students.skews), draw, n_draws) * side
+        tail, height = _tail_and_density(t, load_until(address(students.inverse_freedoms), draw, n_draws), skew)
         probability += precise_total(if_less(0.0, scale, if_less(t, 0.0, 1.0 - tail, tail), 0.0))
         density += precise_total(if_less(0.0, scale, height * rise / scale, 0.0))
     return probability / n_draws, density / n_draws / width

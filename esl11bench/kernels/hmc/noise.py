@@ -16,22 +16,23 @@ from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.pointers import address
 from esl11bench.kernels.simd.vectors import fma, if_less, load_until, precise_total, splat, square_root
 
-PRECISION, FREEDOM, FIRST_COEFFICIENT = range(3)  # the order of the parameters
+PRECISION, FREEDOM, SKEW, FIRST_COEFFICIENT = range(4)  # the order of the parameters
 START, EXTENT, CENTRE = range(3)  # the rows of `Observations.scores`
 _LARGEST_LOG_PRECISION = 60.0
-_LARGEST_COEFFICIENT = 20.0
 
 
 class NoisePrior(NamedTuple):
-    """The precision is Gamma, the log of the freedom is uniform, and the warp's coefficients are Student's."""
+    """The precision is Gamma, the log of the freedom is uniform, and each other parameter is Student's, cut off."""
 
     shape: float
     rate: float
     least_variance: float
     least_freedom: float
     most_freedom: float  # infinite for Gaussian noise
-    coefficient_freedom: float
-    coefficient_scales: np.ndarray
+    # Of the skew, and then of each of the warp's coefficients:
+    scales: np.ndarray
+    freedoms: np.ndarray
+    limits: np.ndarray
 
 
 class Knots(NamedTuple):
@@ -115,11 +116,12 @@ def _log_posterior(value: float, given: Given) -> float:
     if which == FREEDOM and not prior.least_freedom <= freedom <= prior.most_freedom:
         return -math.inf
     log_density = prior.shape * log_precision - prior.rate * math.exp(log_precision)
-    if which >= FIRST_COEFFICIENT:
-        if abs(value) > _LARGEST_COEFFICIENT:
+    if which >= SKEW:
+        if abs(value) > prior.limits[which - SKEW]:
             return -math.inf
-        square = (value / prior.coefficient_scales[which - FIRST_COEFFICIENT]) ** 2
-        log_density -= (prior.coefficient_freedom + 1) / 2 * math.log1p(square / prior.coefficient_freedom)
+        its_freedom = prior.freedoms[which - SKEW]
+        log_density -= (its_freedom + 1) / 2 * math.log1p((value / prior.scales[which - SKEW]) ** 2 / its_freedom)
+    if which >= FIRST_COEFFICIENT:
         log_density += apply_warp(coordinates, observed, knots)
 
     n_cases = len(observed.weights)
@@ -130,9 +132,8 @@ def _log_posterior(value: float, given: Given) -> float:
     for i in range(0, n_cases, LANES):
         scale = square_root(fma(load_until(address(observed.factors), i, n_cases), unit, prior.least_variance))
         error = load_until(scores, i, n_cases) - load_until(scores + CENTRE * n_cases, i, n_cases)
-        loss, _, _ = standard_loss(
-            error, load_until(scores + EXTENT * n_cases, i, n_cases), scale, inverse_freedom, peak
-        )
+        extent = load_until(scores + EXTENT * n_cases, i, n_cases)
+        loss, _, _ = standard_loss(error, extent, scale, inverse_freedom, splat(coordinates[SKEW]), peak)
         weight = load_until(address(observed.weights), i, n_cases)
         log_density -= precise_total(if_less(0.0, weight, loss * weight, 0.0))
     return log_density
