@@ -1,5 +1,6 @@
 """Choosing the model for a table: the net's shape, its inputs and the terms of its prior."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -63,7 +64,7 @@ class Specification(NamedTuple):
     scaling: str
     takes_roots: bool  # of skewed inputs
     ard: bool
-    deadline: float  # after which no more terms look for columns
+    deadline: float  # what cannot be prepared by then is left out
 
 
 class Design(NamedTuple):
@@ -71,6 +72,7 @@ class Design(NamedTuple):
     model: Model
     training: TrainingSet
     first_parameters: np.ndarray  # the family's own
+    was_hurried: bool  # whether the time did not allow the row space, and so any ridge
 
 
 class _Inputs(NamedTuple):
@@ -82,6 +84,7 @@ class _Inputs(NamedTuple):
     of_table: InputBlock
     further_terms: tuple[tuple[Term, InputBlock], ...] = ()
     is_whitened: bool = False
+    was_hurried: bool = False
 
 
 def design_model(
@@ -108,7 +111,7 @@ def design_model(
     n_direct = family.n_outputs if inputs.prior.direct and len(layers) > 1 else 0
     model = assemble(Network(input_shape, layers), n_direct, terms, family)
     model = replace(model, is_whitened=inputs.is_whitened)
-    return Design(inputs.features, model, TrainingSet(inputs.values, y, weights), parameters)
+    return Design(inputs.features, model, TrainingSet(inputs.values, y, weights), parameters, inputs.was_hurried)
 
 
 def assemble(network: Network, n_direct: int, terms: list[tuple[Term, InputBlock]], family: Family) -> Model:
@@ -197,7 +200,10 @@ def _choose_inputs(specification: Specification, features: Features, scaled: Inp
         # The ridge needs the row space, even of rows so sparse that it costs more than they do.
         wants_ridge = is_wide and prior.ridge and labels.n_classes > 0
         if rowspace.is_worthwhile(scaled) or (wants_ridge and n_cases <= SIZES.most_whitened):
-            return _in_row_space(plain, labels, network.n_outputs)
+            seconds_left = specification.deadline - time.perf_counter()
+            if math.isinf(seconds_left) or rowspace.expected_seconds(scaled) <= max(seconds_left, 0):
+                return _in_row_space(plain, labels, network.n_outputs)
+            return plain._replace(prior=without_relevances(prior), was_hurried=True)
     if _is_isotropic(prior) or n_inputs > SIZES.most_whitened or n_cases * n_inputs > SIZES.most_dense_values:
         return plain
     return _with_bases(plain._replace(is_whitened=True), labels, specification.deadline)

@@ -84,7 +84,10 @@ class Twin:
         heights = np.r_[0, np.cumsum(np.diff(warp.knots) * np.exp(warp.basis @ coefficients))]
         heights -= np.average(heights, weights=warp.shares)
         heights /= math.sqrt(np.average(heights**2, weights=warp.shares))
-        self.score, self.target = line_through(warp.knots, heights), line_through(heights, warp.knots)
+        slopes = np.maximum(np.diff(heights) / np.diff(warp.knots), np.ptp(heights) / np.ptp(warp.knots) / 2)
+        knots = np.r_[warp.knots[0] - 1, warp.knots, warp.knots[-1] + 1]
+        heights = np.r_[heights[0] - slopes[0], heights, heights[-1] + slopes[-1]]
+        self.score, self.target = line_through(knots, heights), line_through(heights, knots)
         log_factors, knee = outputs[:, 1:].sum(1), family.linear_from
         factors = np.where(log_factors > knee, np.exp(knee) * (1 + log_factors - knee), np.exp(log_factors))
         self.scales = np.sqrt((factors if family.is_varying else 1) ** 2 / precision + family.least_variance)

@@ -149,3 +149,12 @@ def test_a_time_limit_that_allows_the_preparation_does_not_change_the_model():
         limited = BayesianNetRegressor(time_limit=0.01, **brief).fit(X, y)
     unlimited = BayesianNetRegressor(**brief).fit(X, y)
     np.testing.assert_array_equal(limited._net.training.inputs.X, unlimited._net.training.inputs.X)
+
+
+def test_a_row_space_that_would_outlast_the_time_limit_is_not_begun(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(30, 120))
+    monkeypatch.setattr("esl11bench.bayes.terms.rowspace.expected_seconds", lambda _: 1e4)
+    hurried, patient = (BayesianNetRegressor(time_limit=limit, **SHORT).fit(X, X[:, 0]) for limit in (1e3, 1e5))
+    assert hurried._net.features.row_space is None and hurried.diagnostics_["cut_short"]
+    assert patient._net.features.row_space and not patient.diagnostics_["cut_short"]
+    np.testing.assert_array_equal(hurried._net.model.prior.widths_squared, patient._net.model.prior.widths_squared)

@@ -115,9 +115,9 @@ class Student(NumericFamily):
         outputs = outputs.astype(float)
         variances = self.squared_factors(outputs) / parameters[:, PRECISION, None] + self.least_variance
         scales = np.sqrt(variances + added_variance)
-        at_knots = self.warp.at_knots(parameters[:, FIRST_COEFFICIENT:])
+        knots, at_knots = self.warp.with_tails(parameters[:, FIRST_COEFFICIENT:])
         freedoms, skews = parameters[:, FREEDOM], parameters[:, SKEW]
-        return WarpedMixture(outputs[..., 0], scales, freedoms, skews, self.warp.knots, at_knots, self.ties)
+        return WarpedMixture(outputs[..., 0], scales, freedoms, skews, knots, at_knots, self.ties)
 
     def scores(self, y: np.ndarray, parameters: np.ndarray, centres: np.ndarray | None = None) -> np.ndarray:
         """Outliers are clipped, as least squares would chase them. A target at a bound gets its expected score."""

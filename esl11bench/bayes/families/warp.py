@@ -16,9 +16,11 @@ from esl11bench.pickling import stored
 
 class WarpShape(NamedTuple):
     n_segments: int = 32  # for a lognormal target, the corners then stray from the logarithm by 0.004 deviations
-    n_cosines: int = 5  # of the log slope. Each costs a slice update in every iteration
+    n_hats: int = 6  # local changes of the log slope, so that each tail has its own say. Each costs a slice update
     heavy_share: float = 0.04  # a tied value with so many of the rows gets a slope of its own,
     heavy_scale: float = 5.0  # with this many times the prior scale of the others, as a spike needs a steep one
+    steepest_tail: float = 2.0  # beyond the knots, the target changes with the score at most this many times as fast as
+    # on average within them. A few rows set the last slope, and its luck would otherwise rule the mean
     n_softenings: int = 16  # the powers of two that are tried for the width of the asinh
 
 
@@ -63,6 +65,17 @@ class Warp:
         scores -= (scores @ self.shares)[..., None]
         return scores / np.sqrt(scores**2 @ self.shares)[..., None]
 
+    def with_tails(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The knots and their (draw, knot) scores, with one more at each end to set the slope of the straight tail."""
+        scores = self.at_knots(coefficients)
+        if not len(self.scales):
+            return self.knots, scores
+        ends = [0, -1]
+        least_rises = np.ptp(scores, axis=1)[:, None] * self.widths[ends] / SHAPE.steepest_tail
+        first, last = (scores[:, ends] + [-1, 1] * np.maximum(np.diff(scores)[:, ends], least_rises)).T
+        knots = np.pad(self.knots, 1, "reflect", reflect_type="odd")
+        return knots, np.column_stack([first, scores, last])
+
 
 def _normalising_asinh(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """The origin and width at which asinh((value - origin) / width) is nearest to normal. Values run from 0 to 1.
@@ -94,7 +107,8 @@ def design_warp(typical: np.ndarray, weights: np.ndarray, ties: Ties) -> Warp | 
     is_free = (lowest < typical) & (typical < highest)
     if len(np.unique(typical[is_free])) < 2:
         return None
-    low, high = max(lowest, typical.min()), min(highest, typical.max())
+    cells = ties.cells(typical)
+    low, high = max(lowest, cells.starts.min()), min(highest, np.maximum(cells.starts, cells.ends).max())
     values = (typical.clip(low, high) - low) / (high - low)
     origin, width = _normalising_asinh(values[is_free], weights[is_free])
     first, last = np.arcsinh((np.array([0, 1]) - origin) / width)
@@ -109,11 +123,11 @@ def design_warp(typical: np.ndarray, weights: np.ndarray, ties: Ties) -> Warp | 
 
     middles = (knots[:-1] + knots[1:]) / 2
     positions = (np.arcsinh((middles - origin) / width) - first) / (last - first)
-    orders = np.arange(1, SHAPE.n_cosines + 1)
+    hats = (1 - np.abs((SHAPE.n_hats - 1) * positions[:, None] - np.arange(SHAPE.n_hats))).clip(0)
     normalising = -np.log(np.hypot(middles - origin, width))  # with a coefficient of 1, the warp is the asinh
     in_heavy_cell = (heavy_lows < middles[:, None]) & (middles[:, None] < heavy_highs)
-    basis = np.column_stack([normalising, np.cos(np.pi * np.outer(positions, orders)), in_heavy_cell])
-    scales = np.concatenate([[1], 1 / orders, np.full(is_heavy.sum(), SHAPE.heavy_scale)])
+    basis = np.column_stack([normalising, hats, in_heavy_cell])
+    scales = np.concatenate([np.ones(1 + SHAPE.n_hats), np.full(is_heavy.sum(), SHAPE.heavy_scale)])
 
     # Censored rows count for no more than the others together, lest a mostly zero target get huge scores.
     weights = np.where(is_free, weights, weights * min(1, weights[is_free].sum() / (weights[~is_free].sum() or 1)))

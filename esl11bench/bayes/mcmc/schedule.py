@@ -148,7 +148,7 @@ class Sampler:
         self._gradient_work = self._work + GRADIENT_OVERHEAD
         self._most_gradients = max(self._effort.most_work / self._gradient_work, self._effort.least_gradients)
         self._seconds_each = 0.0  # for one iteration of all chains, as last seen
-        self._is_cut_short = False
+        self.is_cut_short = False
 
     def run(self, generators: list[np.random.Generator], n_start_epochs: int, parameters: np.ndarray) -> Outcome:
         """Start from a descent of that many epochs, and from those parameters of the family."""
@@ -170,7 +170,7 @@ class Sampler:
         has_one_batch = outcome.chains[0].n_iterations == n_draws
         if has_one_batch:
             outcome = self._lengthen(outcome, self._effort.most_draws)
-        if self._is_cut_short and not outcome.diagnostics["cut_short"]:  # the time forbade another batch
+        if self.is_cut_short and not outcome.diagnostics["cut_short"]:  # the time forbade another batch
             outcome = self._judge(outcome.chains)
         return outcome
 
@@ -178,7 +178,7 @@ class Sampler:
         if _mean_gradients(chains) + n_gradients > self._most_gradients:
             return False
         has_time = seconds < self._clock.seconds_left()
-        self._is_cut_short |= not has_time
+        self.is_cut_short |= not has_time
         return has_time
 
     def _first_draws(self, chains: list[Chain]) -> Outcome:
@@ -216,7 +216,7 @@ class Sampler:
         monitored = monitored_predictions(self._model, self._training, chains)
         error = prediction_error(self._model, self._training, chains)
         must_mix = self._request.until == "posterior"
-        diagnostics, advice = diagnose(chains, monitored, error, must_mix=must_mix, cut_short=self._is_cut_short)
+        diagnostics, advice = diagnose(chains, monitored, error, must_mix=must_mix, cut_short=self.is_cut_short)
         return Outcome(chains, monitored, diagnostics, advice)
 
     def _warm_up(
@@ -230,7 +230,7 @@ class Sampler:
             adam = Adam(generators[index], tick)
             deadline = time.perf_counter() + start_seconds
             start = find_start(self._model, self._training, parameters, adam, n_start_epochs, deadline)
-            self._is_cut_short |= adam.was_hurried
+            self.is_cut_short |= adam.was_hurried
             warm_up = WarmUp.begin(transition, start, generators[index], self._request.step_size)
             tick(1)
             return warm_up
@@ -273,7 +273,7 @@ class Sampler:
         affordable = self._clock.seconds_left() / _FEWEST_TIMED_ITERATIONS / gradient_seconds
         if affordable >= max_steps:
             return max_steps
-        self._is_cut_short = True
+        self.is_cut_short = True
         return max(int(affordable), 2)
 
     def _needs_more(self, warm_ups: list[WarmUp]) -> bool:
@@ -313,7 +313,7 @@ class Sampler:
             started = time.perf_counter()
             seconds_left = deadline - started
             if seconds_left < self._seconds_each:
-                self._is_cut_short = True
+                self.is_cut_short = True
                 return False
             count = n_iterations - n_done
             if math.isfinite(seconds_left):

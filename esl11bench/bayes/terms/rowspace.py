@@ -9,6 +9,7 @@ several rows their joint distribution, for which the weights outside must really
 """
 
 import copy
+import time
 from functools import reduce
 
 import numpy as np
@@ -20,11 +21,25 @@ from esl11bench.training.scaling import SPARSE_BELOW, Inputs
 _LARGEST_RANK = 2500  # beyond this the eigendecomposition costs more than it saves
 _SMALLEST_VARIANCE = 1e-11  # relative to the largest; below it lies float32's rounding
 _CHUNK = 1 << 22
+_TRIAL_RANK = 200  # of the corner of a table on which the work is timed
 
 
 def is_worthwhile(inputs: Inputs) -> bool:
     n_cases, rank = inputs.X.shape[0], min(inputs.X.shape)
     return rank <= _LARGEST_RANK and (inputs.offsets is None or inputs.X.nnz > SPARSE_BELOW * n_cases * rank)
+
+
+def expected_seconds(inputs: Inputs) -> float:
+    """What finding and using the row space will take, from a trial on a corner of the table. The cost is cubic."""
+    share = _TRIAL_RANK / min(inputs.X.shape)
+    if share >= 1:
+        return 0.0
+    n_rows, n_columns = (round(share * size) for size in inputs.X.shape)
+    offsets = None if inputs.offsets is None else inputs.offsets[:n_columns]
+    corner = Inputs(inputs.X[:n_rows, :n_columns], offsets)
+    started = time.thread_time()
+    RowSpace(corner)(corner)
+    return (time.thread_time() - started) / share**3
 
 
 def _inner_products(left: Inputs, right: Inputs) -> np.ndarray:

@@ -185,6 +185,7 @@ class SampledNet(TableEstimator):
         )
         design = design_model(specification, expansion, expanded, y, cases.weights)
         sampler = self._sampler(design.model, design.training, self.n_chains, clock)
+        sampler.is_cut_short = design.was_hurried
         generators = spawn_generators(self.random_state, self.n_chains)
         outcome = sampler.run(generators, specification.defaults.n_start_epochs, design.first_parameters)
         cases_of_rows = np.full(len(is_used), -1)
