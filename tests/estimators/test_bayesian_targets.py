@@ -24,7 +24,7 @@ SKEWED = {
 
 
 def skewed(kind):
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(2)
     X = rng.normal(size=(N_TRAIN + 1500, 3))
     mean = np.exp(0.6 + 0.5 * X[:, 0])
     sign = -1 if kind == "losses" else 1
