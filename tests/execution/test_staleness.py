@@ -36,6 +36,7 @@ class {name}(models.Centroids):
 BY_PATH = "spec = importlib.util.spec_from_file_location('x', 'far/by_path.py'); "
 BY_PATH += "spec.loader.exec_module(importlib.util.module_from_spec(spec))"
 IN_CHILD = "os.waitpid(pid, 0) if (pid := os.fork()) else (open('child.txt'), os._exit(0))"
+ARROW = "from pyarrow.csv import read_csv as read"
 # What each method does as it is imported and as it fits, and the file whose change it must notice.
 READERS = {
     "Star": ("from parts import *", "pass", "parts/starred.py"),
@@ -53,6 +54,15 @@ READERS = {
         "far/in/7.tsv",
     ),
     "Indirect": ("import pyarrow.csv", "pyarrow.csv.read_csv(open('which.ini').read().split()[1])", "chosen.dat"),
+    "Bare": (ARROW, "read('weights')", "weights"),
+    "Numbered": (ARROW, "read(f'far/shard_{3 + 4}')", "far/shard_7"),
+    "Pieces": (ARROW, "read('.'.join(['lookup', 'psv']))", "lookup.psv"),
+    "Listed": (ARROW, "[read(name) for name in glob.glob('heap/*')]", "heap/f3a9"),
+    "Manifest": (ARROW, "read(open('manifest.csv').read())", "far/in/chosen"),
+    "Derived": (f"{ARROW}; read('devired'[::-1])", "pass", "derived"),
+    "FailsToRead": (ARROW, "read('spoilt.bin'); 1 / 0", "spoilt.bin"),
+    "NewDerived": ("os.path.exists('edirrevo'[::-1])", "pass", "override"),
+    "NewFolder": ("pathlib.Path('plugins').is_dir()", "pass", "plugins/one"),
     "Forked": ("", IN_CHILD, "child.txt"),
     "Shell": ("", "subprocess.run('cat command.txt', shell=True)", "command.txt"),
     "Crashes": ("", "open('crash.txt'); os._exit(1)", "crash.txt"),
@@ -120,6 +130,7 @@ def test_whatever_was_really_imported_or_read_counts_and_nothing_else(project):
     project.write("listed/old.txt", "")
     project.write("saved.txt", "")
     project.write("which.ini", "table= chosen.dat")
+    project.write("manifest.csv", "far/in/chosen")
     for name, (_, _, file) in READERS.items():
         if not name.startswith("New"):
             project.write(file, "x = 1\n")
@@ -128,7 +139,7 @@ def test_whatever_was_really_imported_or_read_counts_and_nothing_else(project):
         return project.run(*project.comparing(*methods, folds=None), code=1, report=False), project.take_marks()
 
     rerun()
-    assert project.scores().query("status != 'ok'").method.tolist() == ["Crashes"]
+    assert project.scores().query("status != 'ok'").method.tolist() == ["FailsToRead", "Crashes"]
     project.write("unrelated.py", "")
     assert rerun()[1] == []
     for _, _, file in READERS.values():
@@ -167,6 +178,22 @@ def test_a_file_that_is_only_mentioned_counts_when_in_doubt_but_results_never_do
     module = Mentions(project.folder, frozenset(["data.csv", "absent.csv", "out/scores.csv"]))
     files = find_suspects([module], Mentions(project.folder), reads_unseen).files
     assert files == ({str(project.folder / "data.csv")} if reads_unseen else set())
+
+
+def test_a_file_above_the_module_counts_but_one_that_no_text_could_spell_does_not(tmp_path):
+    for name in "weights.bin", "package/notes.md", "package/weights-12.bin":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    module = Mentions(tmp_path / "package", frozenset(["weights.bin", "See the notes in md."]))
+    files = find_suspects([module], Mentions(tmp_path / "package"), reads_unseen=True).files
+    assert files == {str(tmp_path / "weights.bin"), str(tmp_path / "package/weights-12.bin")}
+
+
+def test_a_secret_is_not_stored_as_the_name_of_an_absent_file(tmp_path):
+    secrets = frozenset(["postgres://me:password@example.org", "token.signature"])
+    module = Mentions(tmp_path, frozenset(["late.toml"]), frozenset(["exists"]))
+    files = find_suspects([module], Mentions(tmp_path, secrets), reads_unseen=False).files
+    assert files == {str(tmp_path / "late.toml")}
 
 
 def test_a_copied_project_keeps_its_cells_until_its_own_files_change(project, tmp_path_factory):
@@ -209,7 +236,11 @@ def test_a_built_in_method_depends_on_its_own_code_and_libraries(project):
     assert {"numba", "llvmlite", "numpy"} <= set(net.packages) and "xgboost" not in net.packages
     assert "xgboost" in trees.packages and "numba" not in trees.packages | mine.packages
     assert not any(part in name for name in net.modules for part in ("digits", "rivals", "report", "execution"))
-    assert not any(part in name for name in trees.modules | mine.modules for part in ("compiler", "estimators"))
+    assert not any("estimators" in name for name in mine.modules)
+    shared = {f"esl11bench.estimators{part}" for part in ("", ".mixins", ".settings")}
+    assert {name for name in trees.modules if "estimators" in name} <= shared
+    clocks = {f"esl11bench.kernels{part}" for part in ("", ".jit", ".jit.clock", ".jit.progress")}
+    assert {name for name in trees.modules | mine.modules if "kernels" in name} <= clocks
     assert not (net.files or net.variables or trees.files or trees.variables or "pydantic" in net.packages)
     [selection] = map(Selection.read, (project.folder / "out/selections").iterdir())
     assert "esl11bench.estimators.screen" in selection.used.modules

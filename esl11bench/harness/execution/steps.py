@@ -96,21 +96,24 @@ def import_method(imports: Imports, setup: Setup, search_path: Sequence[str], en
     os.environ.update(environment)
     sys.path[:] = dict.fromkeys([*search_path, *sys.path])
     importlib.invalidate_caches()
-    watcher.watch_method(Locator(setup.folders, {}), setup.sources, imports.modules)
+    named = (*imports.modules, "__main__") if imports.pickled else imports.modules
+    watcher.watch_method(Locator(setup.folders, {}), setup.sources, named)
     random.seed(0)
     np.random.seed(0)  # noqa: NPY002
     n_modules = len(sys.modules)
-    for module in imports.modules:
-        importlib.import_module(module)
-    if imports.pickled:
-        pickle.loads(imports.pickled)
+    with watcher.tracing_paths():
+        for module in imports.modules:
+            importlib.import_module(module)
+        if imports.pickled:
+            pickle.loads(imports.pickled)
     if len(sys.modules) > n_modules:  # each library may bring a pool of its own
         threadpool_limits(setup.threads)
 
 
 def finish_imports(method: Method) -> None:
     """Make the estimator once, since a factory may import more than its module does."""
-    estimator = build(method, method.spec.first_choices())
+    with watcher.tracing_paths():
+        estimator = build(method, method.spec.first_choices())
     watcher.note_words(parameters(estimator).values())
 
 

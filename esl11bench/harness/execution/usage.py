@@ -70,7 +70,7 @@ class Observer:
     def usage(self, journal: Journal, pickled: bytes | None, began: int, is_ok: bool = True) -> Usage:
         """Gather what a worker used. `began` is when its cell began, by `time.time_ns`.
 
-        A failure is not put down to variables or to files that were never opened, by which runs are often made to fail.
+        A failure is not put down to variables, by which runs are often made to fail.
         """
         used = Usage(modules={name: digest for name, digest in sorted(journal[Kind.MODULE].items()) if _counts(name)})
         mentions = [self._mentions(Path(path)) for path in (*journal[Kind.PLACE].values(), *journal[Kind.FILE])]
@@ -86,10 +86,11 @@ class Observer:
         self._add_what_was_read(used, journal)
         if is_ok:
             used.variables = {name: self._variable(name) for name in journal[Kind.VARIABLE]}
-            words = {*journal[Kind.WORD], *(self.environment.get(name, "") for name in journal[Kind.VARIABLE])}
-            reads_unseen = "pyarrow" in imported or not ALWAYS_USED.issuperset(journal[Kind.PACKAGE])
-            suspects = self._suspects(tuple(mentions), Mentions(self.folder, frozenset(words)), reads_unseen)
-            self._add_suspects(used, suspects, began)
+        words = {*journal[Kind.WORD], *(self.environment.get(name, "") for name in journal[Kind.VARIABLE])}
+        given = Mentions(self.folder, frozenset(words))
+        reads_unseen = "pyarrow" in imported or not ALWAYS_USED.issuperset(journal[Kind.PACKAGE])
+        suspects = self._suspects(tuple(mentions), given, reads_unseen, tuple(journal[Kind.LISTING]), is_ok)
+        self._add_suspects(used, suspects, began)
         if used.files or used.listings:  # which may have been found from a module's own path
             used.places = {name: self._name(Path(path)) for name, path in journal[Kind.PLACE].items()}
         return used

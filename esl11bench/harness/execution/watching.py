@@ -4,7 +4,8 @@ import hashlib
 import os
 import stat
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import StrEnum, auto
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -23,9 +24,13 @@ _STANDARD_LIBRARY = Path(os.__file__).parent
 _NOT_DATA = Path("/proc"), Path("/sys"), _STANDARD_LIBRARY, Path(__file__).parents[2], Path(sys.executable)
 # Their own settings, and the packages that they try to import, are not the user's doing.
 _WELL_KNOWN = {PACKAGE, "numpy", "scipy", "pandas", "sklearn", "numba", "xgboost", "catboost"}
+_IMPORT_SYSTEM = "importlib._", "importlib.metadata", "linecache"  # which look at files for their own ends
 # The audit events that matter, and which of their arguments names the file, folder or command.
 _EVENTS = {"open": 0, "sqlite3.connect": 0, "os.listdir": 0, "os.scandir": 0, "os.mkdir": 0, "os.rename": 1}
 _COMMANDS = {"ctypes.dlopen": 0, "os.system": 0, "subprocess.Popen": 1}
+# These raise no audit event. PyArrow and XGBoost open files in compiled code, but pass each path through the first.
+_PATH_FUNCTIONS = os.path.expanduser, os.path.exists, os.path.isfile, os.path.isdir, os.path.getsize, Path.stat
+_PATH_CODE = {function.__name__: function.__code__ for function in _PATH_FUNCTIONS}
 
 
 class Kind(StrEnum):
@@ -108,6 +113,25 @@ class Watcher(MetaPathFinder):
         sys.addaudithook(self._audit)
         os.environ.__class__ = _WatchedEnvironment
 
+    @contextmanager
+    def tracing_paths(self) -> Iterator[None]:
+        """Note the paths that a method of the user's asks about. Tracing is slow, so it is not for a timed fit."""
+        earlier = sys.gettrace()
+        if self._named:
+            sys.settrace(self._trace)
+        try:
+            yield
+        finally:
+            sys.settrace(earlier)
+
+    def _trace(self, frame: FrameType, _event: str, _argument: object) -> None:
+        code = frame.f_code
+        if _PATH_CODE.get(code.co_name) is code and (path := self._data_path(frame.f_locals[code.co_varnames[0]])):
+            if code.co_name == "expanduser":
+                self.note(Kind.WORD, str(path))
+            elif signature(path) == ABSENT and self.is_users(_caller(frame, stop_at=_IMPORT_SYSTEM)):
+                self.note(Kind.FILE, str(path), ABSENT)
+
     def note(self, kind: Kind, name: str, detail: str = "") -> None:
         if (kind, name) not in self._noted:
             self._noted.add((kind, name))
@@ -188,7 +212,7 @@ class Watcher(MetaPathFinder):
                 self.note(Kind.KERNELS, "")
             elif not reader.startswith(own_readers):
                 self.note(Kind.FILE, str(path), signature(path))
-        elif event != "os.mkdir" and self.is_users(_caller(frame, stop_at=("importlib._", "importlib.metadata"))):
+        elif event != "os.mkdir" and self.is_users(_caller(frame, stop_at=_IMPORT_SYSTEM)):
             self.note(Kind.LISTING, str(path), listing_digest(path))
 
 
