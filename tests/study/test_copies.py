@@ -83,6 +83,22 @@ def test_few_valued_rows_repeat_by_nature(kind, task, noisy):
     assert copies.n_copies == 0 and copies.n_repeats > 100
 
 
+@pytest.mark.parametrize("kind", ["9 switches", "scaled levels", "indicators", "skewed", "one category"])
+@pytest.mark.parametrize("times", [(2, 2), (1, 5)], ids=["the table twice", "one class five times"])
+def test_few_valued_rows_that_were_given_several_times_over_score_as_they_did_once(kind, times):
+    rng = np.random.default_rng(0)
+    X, y = few_valued_inputs(kind, rng), rng.integers(2, size=600)
+    sources = rng.permutation(np.repeat(np.arange(600), np.take(times, y)))
+    originals = np.unique(find_copies(Dataset("", X[sources], y[sources])).originals)
+    assert sorted(np.c_[X, y][sources[originals]].tolist()) == sorted(np.c_[X, y].tolist())
+
+
+@pytest.mark.parametrize(("times", "n_copies"), [(2, 64), (10, 0)])
+def test_a_full_design_has_copies_if_given_twice_and_replicates_if_given_often(times, n_copies):
+    X = np.tile(np.indices([2] * 6).reshape(6, -1).T, (times, 1))
+    assert find_copies(Dataset("", X, X.sum(1) % 2)).n_copies == n_copies
+
+
 def test_a_continuous_target_shows_up_the_copies_among_few_valued_inputs_but_its_zeros_are_none():
     rng = np.random.default_rng(0)
     X, y = rng.integers(4, size=(300, 3)), rng.normal(size=300)

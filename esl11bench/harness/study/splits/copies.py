@@ -18,6 +18,8 @@ from esl11bench.harness.study.splits.folds import Split
 _VALUES_AT_ONCE = 1 << 20
 _MOST_SAMPLED_ROWS = 2000
 _FEWEST_CONTINUOUS_VALUES = 50
+_FEWEST_MULTIPLIED_ROWS = 20  # so many counts share a factor by chance about once in a million times
+_FEWEST_REPLICATES = 4  # of a designed experiment, in which every row occurs equally often
 
 
 class Copies(NamedTuple):
@@ -47,7 +49,7 @@ def find_copies(data: Dataset) -> Copies:
     is_copy &= ~target_varies  # equal inputs with different targets are different cases
     if data.task == "regression" and target_varies.mean() >= 0.5:
         is_copy |= rows["y"].isin(_targets_too_exact_to_repeat(rows[~is_repeat])).to_numpy()
-    return Copies(np.where(is_copy, firsts, rows["position"]), int(is_repeat.sum()))
+    return Copies(np.where(is_copy, firsts, _originals_if_multiplied(rows, data.task)), int(is_repeat.sum()))
 
 
 def grouped(data: Dataset, copies: Copies) -> Dataset:
@@ -122,6 +124,18 @@ def _variables(rows: sparse.coo_array) -> np.ndarray:
     overlaps_by_chance = counts[1:] * counts[:-1] / rows.shape[0]
     excludes_previous = (overlaps == 0) & (overlaps_by_chance >= 1)
     return np.r_[0, np.cumsum(~excludes_previous)]
+
+
+def _originals_if_multiplied(rows: pd.DataFrame, task: str) -> np.ndarray:
+    """Each row's original, where a whole class or table was given several times over. Natural repeats stay apart."""
+    equal_rows = rows.groupby(["inputs", "y"])
+    counts, occurrence = equal_rows["position"].transform("size"), equal_rows.cumcount()
+    classes = rows["y"] if task == "classification" else np.zeros(len(rows))
+    n_distinct = (occurrence == 0).groupby(classes).transform("sum")
+    is_designed = counts.min() == counts.max() >= _FEWEST_REPLICATES
+    factors = counts.groupby(classes).transform(np.gcd.reduce)
+    factors = factors.where((n_distinct >= _FEWEST_MULTIPLIED_ROWS) & ~is_designed, 1)
+    return rows.groupby(["inputs", "y", occurrence % (counts // factors)])["position"].transform("first").to_numpy()
 
 
 def _targets_too_exact_to_repeat(distinct: pd.DataFrame) -> pd.Series:
