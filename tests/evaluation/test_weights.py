@@ -10,7 +10,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, MinMaxScaler, StandardScaler
 
 from esl11bench.harness.evaluation.encoding import Rows
+from esl11bench.harness.evaluation.keywords import weight_options
 from esl11bench.harness.evaluation.predicting import Model
+from esl11bench.harness.study.building import build
+from esl11bench.harness.study.methods import choose_methods
+from esl11bench.harness.study.spec import Study
 from tests.evaluation.inline import compare
 
 RNG = np.random.default_rng(0)
@@ -32,6 +36,12 @@ def test_no_score_or_chosen_setting_depends_on_the_unit(metric):
     expected = outcome(1)
     for unit in 1e-9, 3e7:
         pd.testing.assert_frame_equal(outcome(unit), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_every_default_method_is_offered_the_weights(task):
+    for method in choose_methods(Study(), [], task):
+        assert weight_options(build(method, {}), WEIGHTS), method.name
 
 
 @pytest.mark.parametrize("is_searched", [False, True])

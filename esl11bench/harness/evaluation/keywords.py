@@ -29,10 +29,15 @@ def weight_options(estimator: BaseEstimator, weights: np.ndarray | None) -> dict
 
     There are none unless the final estimator takes them.
     """
-    keyword = None if weights is None else fit_keyword(estimator, "sample_weight")
+    keyword = None if weights is None else _weight_keyword(estimator)
     if weights is None or keyword is None:
         return {}
     return {each: relative_weights(weights) for each in [keyword, *_step_keywords(estimator)]}
+
+
+def _weight_keyword(estimator: BaseEstimator) -> str | None:
+    """Our trained nets take `row_weights`, since scikit-learn's name promises the same fit as repeated rows give."""
+    return fit_keyword(estimator, "sample_weight") or fit_keyword(estimator, "row_weights")
 
 
 def _step_keywords(estimator: BaseEstimator) -> Iterator[str]:
@@ -42,7 +47,7 @@ def _step_keywords(estimator: BaseEstimator) -> Iterator[str]:
     if isinstance(estimator, Pipeline):
         for name, step in estimator.steps:
             yield from (f"{name}__{keyword}" for keyword in _step_keywords(step))
-    elif hasattr(estimator, "fit") and (keyword := fit_keyword(estimator, "sample_weight")):
+    elif hasattr(estimator, "fit") and (keyword := _weight_keyword(estimator)):
         yield from _step_keywords(_wrapped(estimator)) if "__" in keyword else [keyword]
 
 
