@@ -27,6 +27,7 @@ def distinct_inputs(kind, rng):
     return {
         "numbers": numbers,
         "one column": numbers[:, :1],
+        "whole": (1e7 * numbers[:, :1]).round(),
         "gaps": np.where(rng.random((200, 3)) < [0.5, 0.5, 0], np.nan, numbers),
         "many switches": rng.integers(2, size=(200, 30)),
         "sparse": sparse.random_array((200, 5000), density=0.002, rng=rng, format="csr"),
@@ -34,7 +35,7 @@ def distinct_inputs(kind, rng):
     }[kind]
 
 
-@pytest.mark.parametrize("kind", ["numbers", "one column", "gaps", "many switches", "sparse", "frame"])
+@pytest.mark.parametrize("kind", ["numbers", "one column", "whole", "gaps", "many switches", "sparse", "frame"])
 @pytest.mark.parametrize("n_copied", [1, 5, 200])
 def test_copies_are_found_however_few_or_many(kind, n_copied):
     rng = np.random.default_rng(n_copied)

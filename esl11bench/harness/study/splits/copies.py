@@ -18,6 +18,7 @@ from esl11bench.harness.study.splits.folds import Split
 _VALUES_AT_ONCE = 1 << 20
 _MOST_SAMPLED_ROWS = 2000
 _FEWEST_CONTINUOUS_VALUES = 50
+_WIDE_GAP = 10  # between values, as a multiple of their rounding
 _FEWEST_MULTIPLIED_ROWS = 20  # so many counts share a factor by chance about once in a million times
 _FEWEST_REPLICATES = 4  # of a designed experiment, in which every row occurs equally often
 
@@ -100,10 +101,13 @@ def _some_distinct_rows(X: Matrix, hashes: pd.Series) -> sparse.coo_array:
 
 
 def _has_continuous_value(X: Matrix, hashes: pd.Series) -> np.ndarray:
-    """Which rows have a number other than zero in a column of fractions that distinct rows hardly ever share."""
+    """Which rows have a number other than zero in a column of exact values that distinct rows hardly ever share."""
     distinct = _some_distinct_rows(X, hashes)
-    has_fraction = distinct.data % 1 > 0
-    columns = pd.Series(distinct.data[has_fraction]).groupby(distinct.col[has_fraction])
+    cells = pd.DataFrame({"column": distinct.col, "value": distinct.data}).dropna()
+    levels = cells.drop_duplicates().sort_values("value")
+    gaps = levels.groupby("column")["value"].diff().groupby(levels["column"])
+    is_scattered = gaps.median() > _WIDE_GAP * gaps.min()  # whole numbers, in a small unit, are as exact as fractions
+    columns = cells[(cells["value"] % 1 > 0) | cells["column"].map(is_scattered)].groupby("column")["value"]
     n_values = columns.nunique()
     is_continuous = (n_values >= _FEWEST_CONTINUOUS_VALUES) & (n_values >= 0.9 * columns.size())
     return np.ravel((abs(X[:, n_values.index[is_continuous]]) > 0).sum(axis=1)) > 0
@@ -142,4 +146,4 @@ def _targets_too_exact_to_repeat(distinct: pd.DataFrame) -> pd.Series:
     """The targets that only one distinct row has, if those of equal inputs lie too far apart to tie by chance."""
     gaps = distinct.sort_values("y").groupby("inputs")["y"].diff()
     rounding = np.diff(np.unique(distinct["y"])).min()
-    return distinct["y"].drop_duplicates(keep=False) if gaps.median() > 10 * rounding else distinct["y"].iloc[:0]
+    return distinct["y"].drop_duplicates(keep=False) if gaps.median() > _WIDE_GAP * rounding else distinct["y"].iloc[:0]
