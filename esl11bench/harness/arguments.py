@@ -80,7 +80,7 @@ def _as_keys(argument: str, value: Any) -> Settings:
         case "inputs" | "labels" | "seed":
             return {argument: value}
         case "metric":
-            return {"metric": scorer_name(value) if _is_scorer(value) else value}
+            return {"metric": scorer_name(value) if callable(value) else value}
         case "search":
             return {"method": _search_tables(value)}
         case "repeats" | "holdout" | "split_copies":
@@ -150,18 +150,9 @@ def given_estimators(estimators: object) -> list[GivenEstimator]:
     return given
 
 
-def _is_scorer(metric: object) -> bool:
-    """Whether a metric is a `make_scorer` object rather than a name. Anything else is refused."""
-    if metric is None or isinstance(metric, str):
-        return False
-    if not callable(metric) or not hasattr(metric, "_score_func"):
-        raise InputError("A metric is a name, a module:name, or what sklearn.metrics.make_scorer returns")
-    return True
-
-
 def pickled_scorer(metric: Any) -> PickledScorer | None:
     """A metric that was given as an object, in the form in which workers get it."""
-    if not _is_scorer(metric):
+    if not callable(metric):
         return None
     try:
         pickled = cloudpickle.dumps(metric)

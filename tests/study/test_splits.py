@@ -8,6 +8,7 @@ from esl11bench import InputError
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.study.spec import Protocol
 from esl11bench.harness.study.splits import forward_splits, split_data, training_subsets
+from esl11bench.harness.study.splits.given import goes_forward
 
 
 def make_splits(data, protocol, seed):
@@ -168,3 +169,10 @@ def test_splits_that_would_mislead_are_refused(fields, protocol, message):
 def test_too_many_splits_are_refused(n_rows, protocol):
     with pytest.raises(InputError, match="limit"):
         make_splits(numbers(n_rows), Protocol(**protocol), 0)
+
+
+@pytest.mark.parametrize(
+    "cv", [TimeSeriesSplit(), "sklearn.model_selection:TimeSeriesSplit", {"make": "a:TimeSeriesSplit"}]
+)
+def test_tuning_goes_forward_however_a_time_series_splitter_is_given(cv):
+    assert goes_forward(cv) and not goes_forward("sklearn.model_selection:KFold") and not goes_forward(None)

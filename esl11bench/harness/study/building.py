@@ -1,6 +1,8 @@
-"""Making an estimator from a method's description. This imports the user's code, so it belongs in a worker."""
+"""Making an estimator from a method's description. This imports the user's code, so it belongs in a worker.
 
-import copy
+Here and throughout `study`, scikit-learn is imported where it is used, since a report of shipped scores needs none.
+"""
+
 import importlib
 import inspect
 import pickle
@@ -9,9 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeAlias
-
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline, make_pipeline
 
 from esl11bench.errors import InputError, unknown
 from esl11bench.harness.study.spec import MethodSpec
@@ -69,6 +68,8 @@ def made(value: object) -> Foreign:
 
 def build(method: Method, changes: Mapping[str, object], seed: int | None = None, threads: int = 1) -> Foreign:
     """A fresh estimator. Every `random_state` that was left open gets the seed, and every `n_jobs` the threads."""
+    from sklearn.pipeline import make_pipeline
+
     source = pickle.loads(method.pickled) if method.pickled else locate(method.spec.estimator or "")
     estimator = _instance(source, made({**method.spec.params, **changes}))
     if method.spec.before:
@@ -86,6 +87,8 @@ def build(method: Method, changes: Mapping[str, object], seed: int | None = None
 
 
 def last_step(estimator: Foreign) -> Foreign:
+    from sklearn.pipeline import Pipeline
+
     return estimator[-1] if isinstance(estimator, Pipeline) else estimator
 
 
@@ -95,6 +98,8 @@ def fitting_classes(estimator: Foreign) -> list[Foreign]:
 
 
 def _instance(source: Foreign, params: Mapping[str, object]) -> Foreign:
+    from sklearn.base import clone
+
     is_class = inspect.isclass(source)
     direct = {}
     if is_class or (callable(source) and not hasattr(source, "fit")):
@@ -103,7 +108,7 @@ def _instance(source: Foreign, params: Mapping[str, object]) -> Foreign:
         direct = {key: value for key, value in params.items() if key in accepted or (takes_any and "__" not in key)}
         source = source(**direct)
     # An instance is used for many fits, and a factory may hand out one object again and again.
-    estimator = source if is_class else _unfitted_copy(source)
+    estimator = source if is_class else clone(source, safe=False)
     known = {*parameters(estimator), *_unlisted_parameters(estimator)}
     for key, value in params.items():
         if key in direct:
@@ -112,10 +117,6 @@ def _instance(source: Foreign, params: Mapping[str, object]) -> Foreign:
             raise unknown("parameter", key, sorted(known) or ["(it has none)"])
         _set(estimator, key, value)
     return estimator
-
-
-def _unfitted_copy(estimator: Foreign) -> Foreign:
-    return clone(estimator) if hasattr(estimator, "get_params") else copy.deepcopy(estimator)
 
 
 def parameters(estimator: Foreign) -> dict[str, Foreign]:

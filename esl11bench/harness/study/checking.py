@@ -7,12 +7,10 @@ import inspect
 import warnings
 from typing import NamedTuple
 
-from sklearn.base import BaseEstimator
-
 from esl11bench.errors import InputError
 from esl11bench.harness.stats.metrics import Predictions
 from esl11bench.harness.stats.scorers import fingerprint, scorer_metric, takes_weights
-from esl11bench.harness.study.building import Method, build, fitting_classes, last_step
+from esl11bench.harness.study.building import Foreign, Method, build, fitting_classes, last_step
 from esl11bench.harness.study.scoring import PickledScorer, load_scorer
 from esl11bench.harness.study.search import Range
 
@@ -26,7 +24,7 @@ def _cause(error: BaseException) -> str:
     return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
 
 
-def _check_parameters(estimator: BaseEstimator) -> None:
+def _check_parameters(estimator: Foreign) -> None:
     """Raise the error that a wrong setting would cause in `fit`, if the estimator is ours or scikit-learn's."""
     final = last_step(estimator)
     classes = fitting_classes(final)
@@ -41,7 +39,7 @@ def _check_parameters(estimator: BaseEstimator) -> None:
             raise
 
 
-def _trial_estimator(method: Method) -> BaseEstimator:
+def _trial_estimator(method: Method) -> Foreign:
     spec = method.spec
     first = spec.first_choices()
     if spec.while_tuning:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-from sklearn.base import clone
 
 from esl11bench.harness.results.manifest import Commit, DataOrigin, Manifest, Recipe
 from esl11bench.harness.study.building import Foreign, Method, addresses, locate
@@ -84,6 +83,8 @@ def _as_json(value: Foreign) -> Foreign:
         return {key: _as_json(item) for key, item in value.items()}
     if inspect.isclass(value) or inspect.isfunction(value):
         return {"make": "pkgutil:resolve_name", "name": _address(value)}
+    from sklearn.base import clone
+
     params = value.get_params(deep=False)
     if joblib.hash(clone(type(value)(**params))) != joblib.hash(clone(value)):  # as after `set_output`
         raise ValueError(f"{value} has settings beside its parameters")

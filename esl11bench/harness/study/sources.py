@@ -9,7 +9,6 @@ from rich.console import Console
 
 from esl11bench.harness.console import say
 from esl11bench.harness.data.dataset import Dataset
-from esl11bench.harness.data.load import load_dataset
 from esl11bench.harness.data.tables.options import ReadOptions
 from esl11bench.harness.data.tables.table import read_table
 from esl11bench.harness.study.spec import Reading, Source, as_text
@@ -50,6 +49,8 @@ def load_sources(
     datasets = []
     for name, source in zip(source_names(sources), sources, strict=True):
         if source.path is None:
+            from esl11bench.harness.data.load import load_dataset  # which imports scikit-learn
+
             data = load_dataset(name, data_dir, seed=seed)
             account = [f"{data.name}: {len(data.y):,} rows, {data.X.shape[1]:,} input columns"]
             account += [f"  {note}" for note in data.notes]

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from esl11bench.errors import InputError
 from esl11bench.harness.data.dataset import Dataset
@@ -44,6 +43,8 @@ def most_folds(y: np.ndarray, groups: np.ndarray | None, stratified: bool) -> in
 
 
 def make_folds(y: np.ndarray, groups: np.ndarray | None, n_folds: int, stratified: bool, seed: int) -> list[Split]:
+    from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+
     if groups is not None and stratified:
         _, firsts, units = np.unique(groups, return_index=True, return_inverse=True)
         if len(firsts) >= _MANY_GROUPS and np.bincount(y[firsts]).max() >= n_folds:

@@ -2,26 +2,19 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 from esl11bench.errors import InputError
 from esl11bench.harness.data.dataset import Dataset
-from esl11bench.harness.study.building import locate, made
+from esl11bench.harness.study.building import Foreign, locate, made
 from esl11bench.harness.study.splits.folds import Split, check_split_count, split_of
 
 _TRAINING = {"train", "training", "-1"}  # -1 as in scikit-learn's PredefinedSplit
 _VALIDATION = {"valid", "validation", "val", "dev", "development"}
 _TEST = {"test", "testing"}
 _MOST_SPLITS = 10_000
-
-
-@runtime_checkable
-class Splitter(Protocol):
-    def split(self, X: object, y: object, groups: object, /) -> Iterable[tuple[object, object]]: ...
 
 
 def tested_labels(data: Dataset) -> list[str]:
@@ -58,9 +51,7 @@ def column_splits(data: Dataset) -> list[Split]:
 
 def goes_forward(cv: object) -> bool:
     """Whether the splitter takes the rows to be in order of time."""
-    if isinstance(cv, dict):
-        return str(cv.get("make")).endswith(":TimeSeriesSplit")
-    return isinstance(cv, TimeSeriesSplit)
+    return "TimeSeriesSplit" in [describe_splitter(cv), *(kind.__name__ for kind in type(cv).__mro__)]
 
 
 def describe_splitter(cv: object) -> str:
@@ -88,20 +79,22 @@ def splitter_splits(data: Dataset, cv: object, seed: int) -> list[Split]:
 
 
 def _pairs(data: Dataset, cv: object, seed: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-    splitter = locate(cv) if isinstance(cv, str) else cv
+    from sklearn.model_selection import PredefinedSplit
+
+    splitter: Foreign = locate(cv) if isinstance(cv, str) else cv
     if isinstance(splitter, dict):
         splitter = made(splitter)
     if isinstance(splitter, type):
         splitter = splitter()
     if isinstance(splitter, PredefinedSplit):
         splitter = splitter.split()
-    if not isinstance(splitter, Splitter):
+    if not hasattr(splitter, "split"):
         if not isinstance(splitter, Iterable) or isinstance(splitter, dict):
             raise InputError("give a scikit-learn splitter, or a list of (training rows, test rows)")
         return ((_kept_rows(data, train), _kept_rows(data, test)) for train, test in splitter)
     splitter = copy.deepcopy(splitter)
     if getattr(splitter, "random_state", 0) is None:
-        vars(splitter)["random_state"] = seed
+        splitter.random_state = seed
     X = data.X
     if isinstance(X, np.ndarray) and data.feature_names:
         X = data.to_frame()
