@@ -74,6 +74,7 @@ VARIANTS = {
     "unbounded-noise": _prior(suites=_CONTINUOUS, noise_variation=replace(_AUTO.noise_variation, largest_scale=None)),
     "heavier-tails": _changed("families.student.SETTINGS", _CONTINUOUS, freedom_range=(3.0, 64.0)),
     "no-warp": Variant({"warp": "none"}, suites=_CONTINUOUS),
+    "no-skew": _prior(suites=_CONTINUOUS, noise_skew=None),
     "eager-warp": _changed("families.student.SETTINGS", _CONTINUOUS, least_warp_gain=-math.inf),
     "smooth-start": _changed("mcmc.starting.REGRESSION", _CONTINUOUS, n_trials=0),
     **{f"{noise}-noise": Variant({"noise": noise}, suites=_CONTINUOUS) for noise in ("gaussian", "student", "varying")},

@@ -1,4 +1,4 @@
-"""A regressor's doubt about a trend beyond the training range.
+"""A regressor's uncertainty about a trend beyond the training range.
 
 The training rows say nothing of how an input's effect bends outside them. So there each input's slope is taken to
 change by a normal amount, whose variance follows from how steep and how uneven that effect is within the range.

@@ -68,7 +68,7 @@ class NetPrior:
         The weights out of thresholds in single inputs. None leaves them out.
     curves : GroupPrior or None
         The weights out of the basis functions with which the net can curve single inputs. None leaves them out,
-        and with them a regressor's doubt about trends beyond the training range.
+        and with them a regressor's uncertainty about trends beyond the training range.
     ridge : bool
         Whether a classifier's direct links, on a wide table, are centred on a ridge classifier instead of zero.
     calibrated : bool

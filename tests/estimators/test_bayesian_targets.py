@@ -40,6 +40,7 @@ def test_a_skewed_target_gets_its_mean_and_intervals_in_its_range(kind):
     assert np.mean((model.predict(X) - mean) ** 2) < 0.04 * np.var(y - mean)
     ends = model.predict_interval(X)
     assert (ends * mean[:, None] >= 0).all()
+    assert (ends % 1 == 0).all() == (kind == "counts")
     assert np.mean((ends[:, 0] <= y) & (y <= ends[:, 1])) > 0.87
     quantiles = model.predict_quantiles(X[:20], (np.arange(2000) + 0.5) / 2000)
     np.testing.assert_allclose(quantiles.mean(1), model.predict(X[:20]), rtol=0.02)

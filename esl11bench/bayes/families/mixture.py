@@ -91,7 +91,9 @@ class WarpedMixture(NumericPredictive):
         spread = np.hypot(modes.std(1, dtype=float), np.median(self._students.scales, axis=1))
         scores = modes.mean(1, dtype=float)[:, None] + spread[:, None] * ndtri(levels)
         mixtures.refine_quantiles(scores, np.array(levels, float), self._students, common, _for_kernels(self.at_knots))
-        return self.ties.observed(interpolated(scores, common, self.knots))
+        quantiles = self.ties.observed(interpolated(scores, common, self.knots))
+        # Rare counts have no cells, as rounding them would hardly move the moments.
+        return self.ties.observed(quantiles.round()) if self.ties.are_counts else quantiles
 
     def standardised(self) -> np.ndarray:
         """The centre and the log scale, under the mean of the draws' warps."""

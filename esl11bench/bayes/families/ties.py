@@ -44,6 +44,7 @@ class Ties:
     floor: float = -math.inf
     ceiling: float = math.inf
     chance_beyond: float = 0.0  # that the bounds, if they were only inferred, are none
+    are_counts: bool = False  # whether every training target is a whole number, and some are tied
 
     @classmethod
     def none(cls) -> "Ties":
@@ -121,4 +122,6 @@ def find_ties(y: np.ndarray, counts: np.ndarray, bounds: tuple[float | None, flo
     edges = np.concatenate([values[:1] - gaps[0] / 2, middles, values[-1:] + gaps[-1] / 2])
     is_tied = (counts >= max(RULES.least_count, RULES.least_share * counts.sum())) | np.isin(values, [floor, ceiling])
     is_tied &= (edges[:-1] < values) & (values < edges[1:])  # neighbouring floats leave no room for a cell
-    return Ties(values[is_tied], edges[:-1][is_tied], edges[1:][is_tied], floor, ceiling, float(chance_beyond))
+    are_counts = bool(is_tied.any() and (values == values.round()).all())
+    lows, highs = edges[:-1][is_tied], edges[1:][is_tied]
+    return Ties(values[is_tied], lows, highs, floor, ceiling, float(chance_beyond), are_counts)
