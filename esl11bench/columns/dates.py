@@ -16,7 +16,7 @@ _TIME = r"(?:[t, ]+\d\d?:\d\d.*)?"
 # pandas makes a date of almost any text, and takes what is lacking from the calendar. It is given only these.
 _ONE_READING = re.compile(
     rf"(?:[a-z]{{3,9}},? )?(?:\d{{4}}([-/.])\d\d?\1\d\d?|{_DAY}[- ]?{_MONTH}[-, ]*\d{{2,4}}|{_MONTH} {_DAY},? \d{{4}})"
-    rf"{_TIME}|{_YEAR}(?:-[01]\d|[01]\d[0-3]\d)|{_MONTH}[- ]{_YEAR}"
+    rf"{_TIME}|{_YEAR}(?:-[01]\d|[01]\d[0-3]\d(?:t\d{{6}}z?)?)|(?:{_MONTH}[- ]|[01]?\d/){_YEAR}"
 )
 # With points and a short year the parts must be padded, since 1.2.10 is a version.
 _DAY_AND_MONTH = re.compile(
@@ -62,10 +62,12 @@ def as_date(cell: object) -> dict[bool, float]:
 
 
 def as_duration(cell: object) -> float | None:
-    """The seconds in a duration or a time of day, such as 14:30 or 2 days 01:00:00."""
+    """The seconds in a duration or a time of day, such as 14:30, 2:30 PM or 2 days 01:00:00."""
     if isinstance(cell, datetime.timedelta | np.timedelta64):
         return float(in_seconds(pd.Timedelta(cell).to_timedelta64()))
     if match := _DURATION.fullmatch(spelled(cell)):
         with suppress(ValueError, OverflowError):
             return as_duration(pd.Timedelta(match[0] if match[3] else f"{match[0]}:00"))
+    if re.fullmatch(r"(0?[1-9]|1[0-2])(:[0-5]\d){1,2} ?[ap]m", folded(spelled(cell))):
+        return as_date(f"1970-01-01 {cell}")[True]
     return None

@@ -1,6 +1,7 @@
 """The rules that decide what a column is. docs/columns.md gives them in words."""
 
 import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,12 +21,16 @@ from esl11bench.errors import InputError
 Use: TypeAlias = Literal["input", "target", "label", "time", "number", "category"]
 
 _FEW = 10  # different values, which may as well be levels
+_LONGEST_SCALE = 30  # different numbers among labels, as of school grades or chromosomes
 _RARE = 0.1  # of the cells
 _CURRENCIES = frozenset("$€£¥")
-_INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})  # of answers and sexes, which are typed in either case
+# Answers and sexes, which are typed in either case.
+_ANSWERS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
+_ANSWER_WORDS = ("yes", "no", "male", "female")
 _PADDED = r"0\d+"
 _LONG = r"-?\d{15,}[1-9]0*"  # more digits than a float holds
 _COMPACT_DATE = r"(?:19|20)\d{6}"
+_LETTERED_CODE = r"[A-Z]{1,3}-?\d[\d.]*"  # as V57 is among diagnoses
 
 
 class AmbiguousColumnError(InputError):
@@ -66,18 +71,28 @@ class Rules:
     def look_over(self, columns: Sequence[pd.Series]) -> None:
         """Note the decimal mark that the top of the table shows, for the columns that show none."""
         texts = [cells for cells in columns if cells.dtype == object or is_text(cells)][:100]
-        top = {cell for cells in texts for cell in cells.iloc[: 3000 // len(texts)].tolist() if isinstance(cell, str)}
+        top = {cell for cells in texts for cell in cells.iloc[: 1000 // len(texts)].tolist() if isinstance(cell, str)}
         shown = {min(number.readings) for number in map(as_number, top) if number and len(number.readings) == 1}
+        if texts and not shown and any((cells % 1 > 0).any() for cells in columns if cells.dtype.kind == "f"):
+            shown = {"."}  # a reader that took commas for the mark would have left no such text beside its fractions
         self.table_mark = min(shown) if len(shown) == 1 else None
 
     def learn(self, name: Hashable, cells: pd.Series, use: Use = "input") -> Column:
         """What a column is: its declared type if it has one, and otherwise what its text shows."""
+        return self.read(name, cells, use)[0]
+
+    def read(self, name: Hashable, cells: pd.Series, use: Use = "input") -> tuple[Column, pd.Series]:
+        """The column, and its cells. Those that were parsed on the way come back as numbers, to save doing it twice."""
         cells = with_plain_type(cells)
         blank = Column(name, missing=tuple(map(folded, self.missing)), decimal=self.decimal)
+        mark = self.decimal or self.table_mark
+        numbers = None if use == "category" else plain_numbers(cells, self._has_points, has_commas=mark == ",")
+        if numbers is not None and _are_measurements(cells, numbers):
+            return replace(blank, decimal=mark), pd.Series(numbers, copy=False)
         column = self._by_type(blank, cells, use) or self._by_cells(blank, cells, use)
         if use == "input" and column.kind == "category" and not column.levels:
-            return Column(name, "unused", "empty")
-        return column
+            column = Column(name, "unused", "empty")
+        return column, cells
 
     def _doubt(self, cause: str, options: str) -> None:
         if self.warn is None:
@@ -104,15 +119,12 @@ class Rules:
             return None
         if kind in "Mm" and use not in ("label", "number"):
             return replace(column, kind="date" if kind == "M" else "duration", day_first=self.day_first)
-        if kind in "fiub":
-            is_long = kind in "iu" and (np.abs(cells.to_numpy(float, na_value=0)) >= text.LARGEST_EXACT).any()
-            return None if is_long or (kind == "b" and use != "input") else column
-        mark = self.decimal or self.table_mark
-        values = plain_numbers(cells, self._has_points, has_commas=mark == ",")
-        return replace(column, decimal=mark) if values is not None and _are_measurements(cells, values) else None
+        if kind in "iu" and (np.abs(cells.to_numpy(float, na_value=0)) >= 1e15).any():  # they may be long codes
+            return None
+        return column if kind in "fiu" or (kind == "b" and use == "input") else None
 
     def _by_cells(self, column: Column, series: pd.Series, use: Use) -> Column:
-        if series.dtype == object and use == "input" and series.dropna().map(_is_nested).all():
+        if series.dtype == object and use == "input" and not series.dropna().map(pd.api.types.is_hashable).any():
             return Column(column.name, "unused", "lists or records")
         positions, values = distinct_cells(column.name, series)
 
@@ -180,13 +192,25 @@ class Rules:
                     "Give --day-first or --month-first.",
                 )
             day_first = True
+        if future := _with_doubtful_year({value: date[day_first is not False] for value, date in dates.items()}):
+            raise InputError(
+                f"In the column {column.name}, {cells.example(future)} would be in the future: it may be of another "
+                "century, or have its year first. Write the years with four digits."
+            )
         return replace(column, day_first=day_first)
 
     def _durations(self, column: Column, cells: _Cells) -> Column | None:
         column = replace(column, kind="duration")
         if strays := [value for value in cells.counts if as_duration(value) is None]:
             self._refuse_strays(column, cells, strays)
-        return None if strays else column
+            return None
+        short = [value for value in cells.counts if re.fullmatch(r"(2[5-9]|[3-9]\d):\d\d", spelled(value))]
+        if short and any(spelled(value).count(":") == 2 for value in cells.counts):  # as in 59:30 beside 1:02:10
+            raise InputError(
+                f"In the column {column.name}, {cells.example(short[0])} may start with hours or with minutes. "
+                "Write every cell as h:mm:ss."
+            )
+        return column
 
     def _numbers(self, column: Column, cells: _Cells, use: Use) -> Column | None:
         numbers = {value: number for value in cells.counts if (number := as_number(value))}
@@ -195,7 +219,7 @@ class Rules:
             return None
         units = _usual_units(numbers)
         if strays := [value for value in cells.counts if value not in numbers or numbers[value].unit not in units]:
-            if use != "label":
+            if use != "label" and not (use == "input" and _are_labels(cells, strays)):
                 is_measured = use in ("number", "time") or _look_measured(cells, numbers)
                 self._refuse_strays(column, cells, strays, is_measured)
             return None
@@ -249,19 +273,22 @@ class Rules:
             levels = list(dict(zip(reversed(keys), reversed(known), strict=True)).values())
         if len(levels) < len(known):
             self.notes["levels that differ in case or a final point are merged (see --categorical)"].append(column.name)
-        by_code: dict[int, Hashable] = dict(enumerate(sorted(levels, key=_natural_order)))
-        return Column(
-            column.name, "category", levels=by_code, ignores_case=ignores_case, missing=tuple(sorted(missing))
-        )
+        levels = sorted(levels, key=_natural_order)
+        column = Column(column.name, "category", levels=dict(enumerate(levels)), ignores_case=ignores_case)
+        nulls = [code for code, level in enumerate(levels) if level in ("NA", "None")]
+        if self.separator is not None and len(nulls) == 1 and len(known) == len(counts):
+            column = replace(column, null_code=nulls[0])
+        return replace(column, missing=tuple(sorted(missing)))
 
     def _missing_among_levels(self, column: Column, spellings: Collection[str]) -> set[str]:
         if self.separator is None:
             return set(text.MISSING)
-        missing = set(text.MISSING_IN_FILES)
+        words = {folded(spelling) for spelling in spellings if re.fullmatch("[A-Z][a-z]+", spelling)}  # as Na or Nan
+        missing = set(text.MISSING_IN_FILES - words)
         others = [spelling for spelling in spellings if folded(spelling) not in missing]
         are_abbreviations = all(re.fullmatch("[A-Z][A-Za-z]", spelling) and spelling != "No" for spelling in others)
         if "NA" in spellings and others and ("" in spellings or are_abbreviations):  # as for North America
-            missing.remove("na")
+            missing.discard("na")
         if missing & {"na", "null"} & set(map(folded, spellings)):
             self.notes["NA and null are missing, not levels (see --categorical)"].append(column.name)
         return missing
@@ -278,9 +305,10 @@ class Rules:
             self.notes["levels that differ only in case stay apart"].append(column.name)
             return False
         for word, spellings in clashes.items():
-            # Careless typing is rare, or it touches other levels too. Polish beside polish may be neither.
-            is_careless = len(clashes) > 1 or min(spellings.values()) <= max(_FEW / 2, _RARE * spellings.total())
-            if word in ("yes", "no") or set(forms) in _INITIALS or (text.is_word(word) and is_careless):
+            # Careless typing is rare, or it shows in other ways too. Polish beside polish may be neither.
+            is_rare = min(spellings.values()) <= max(_FEW / 2, _RARE * spellings.total())
+            is_careless = is_rare or len(clashes) > 1 or len(spellings) > 2
+            if word in _ANSWER_WORDS or set(forms) in _ANSWERS or (text.is_word(word) and is_careless):
                 return True
         first, second, *_ = next(iter(clashes.values()))
         self._doubt(
@@ -288,10 +316,6 @@ class Rules:
             "Spell them alike, or keep them apart with --categorical.",
         )
         return False
-
-
-def _is_nested(cell: object) -> bool:
-    return not isinstance(cell, Hashable)
 
 
 def _are_identifiers(n_levels: int, n_cells: int, few: int) -> bool:
@@ -315,7 +339,7 @@ def _are_measurements(cells: pd.Series, values: np.ndarray) -> bool:
     """Whether text that reads as these plain numbers can be neither codes nor dates."""
     known = values[np.isfinite(values)]
     if (known != known.round()).any():
-        return len(np.unique(known[:1000])) > min(len(known) / 2, 100)
+        return len(set(known[:300].tolist())) > min(len(known) / 2, 100)
     return len(known) > 0 and not cells.str.fullmatch(rf"\s*(?:{_PADDED}|{_LONG}|{_COMPACT_DATE})\s*").any()
 
 
@@ -327,6 +351,23 @@ def _are_codes(cells: _Cells, numbers: Collection[Hashable]) -> bool:
     padded = [value for value, spelling in spellings.items() if re.fullmatch(_PADDED, spelling)]
     have_one_width = len(set(map(len, spellings.values()))) == 1
     return bool(padded) and (have_one_width or cells.size(padded) > _RARE / 2 * cells.counts.total())
+
+
+def _are_labels(cells: _Cells, strays: list[Hashable]) -> bool:
+    """Whether what stands among numbers shows them to be labels: codes such as V57, or steps such as K or >20."""
+    spellings = [spelled(value) for value in strays]
+    if sum(bool(re.fullmatch(_LETTERED_CODE, spelling)) for spelling in spellings) > 2:
+        return True
+    are_steps = all(re.search(r"\d|^[A-Z]{1,2}$", spelling) for spelling in spellings)
+    do_recur = cells.size(strays) >= 3 * len(strays) and cells.counts.total() >= 5 * len(cells.counts)
+    return are_steps and do_recur and len(cells.counts) - len(strays) <= _LONGEST_SCALE
+
+
+def _with_doubtful_year(seconds: dict[Hashable, float]) -> Hashable | None:
+    """A date whose two-digit year puts it in the future, and decades after others. Dates of birth often do that."""
+    latest = max(seconds, key=seconds.__getitem__)
+    is_far = seconds[latest] > max(time.time(), min(seconds.values()) + 25 * 365 * 86_400)
+    return latest if is_far and not re.search(r"\d{4}", str(latest)) else None
 
 
 def _usual_units(numbers: dict[Hashable, Number]) -> set[str]:

@@ -26,6 +26,10 @@ Kind: TypeAlias = Literal["number", "date", "duration", "category", "unused"]
 UNSEEN = -1.0  # the code of a level that the schema lacks
 
 
+def _may_be_rounded(cell: object) -> bool:
+    return isinstance(cell, float) and abs(cell) >= LARGEST_EXACT
+
+
 @stored("column")
 @dataclass(frozen=True)
 class Column:
@@ -38,6 +42,7 @@ class Column:
     is_ordered: bool = False
     ignores_case: bool = False
     missing: tuple[str, ...] = ()  # folded spellings of a missing value; numbers and dates also have the usual ones
+    null_code: float = math.nan  # of a file's level, such as None, that pandas would turn into a null
     decimal: str | None = None  # the decimal mark, if training showed one
     unit: str = ""  # which may be written beside a number
     day_first: bool | None = None  # how to read 01/02/2024, if training showed that
@@ -50,7 +55,7 @@ class Column:
         codes = self._all_at_once(cells)
         if codes is None:
             positions, values = distinct_cells(self.name, cells)
-            codes = np.array([*map(self.code, values), np.nan])[positions]
+            codes = np.array([*map(self.code, values), self.null_code])[positions]
         return self.without_missing(codes) if self.kind == "number" else codes
 
     def without_missing(self, numbers: np.ndarray) -> np.ndarray:
@@ -76,7 +81,7 @@ class Column:
         if self.kind == "number" and isinstance(cell, float | int):
             return float(cell)
         if self.kind == "unused" or pd.isna(cell) is True:
-            return math.nan
+            return self.null_code
         if self.kind == "category":
             return self._level_code(cell)
         if isinstance(cell, str) and (folded(cell) in MISSING_NUMBER or folded(cell) in self.missing):
@@ -121,13 +126,13 @@ class Column:
     def _level_code(self, cell: object) -> float:
         if not isinstance(cell, Hashable):
             raise InputError(f"The column {self.name!r} held levels in training, but now holds lists or the like.")
+        if _may_be_rounded(cell) and not any(map(_may_be_rounded, self.levels.values())):
+            raise InputError(f"The column {self.name!r} holds codes, and {cell!r} has lost digits. Read it as text.")
         for form, key in self._keys(cell):
             if (form, key) in self._codes_by_key:
                 return self._codes_by_key[form, key]
             if form == "text" and folded(str(key)) in self.missing:
                 return math.nan
-        if isinstance(cell, float) and abs(cell) >= LARGEST_EXACT:
-            raise InputError(f"The column {self.name!r} holds codes, and {cell!r} has lost digits. Read it as text.")
         return UNSEEN
 
     def with_levels(self, codes: Container[float]) -> Self:
@@ -194,6 +199,8 @@ class Schema:
             return frame.to_numpy(float) if is_plain and self.are_all_numbers else frame
         if self.are_all_numbers:
             return frame.to_numpy()
-        row = frame.iloc[0].to_numpy(object)  # several times quicker than the frame's own, which counts in serving
-        may_be_rounded = any(isinstance(cell, float) and abs(cell) >= LARGEST_EXACT for cell in row)
-        return frame if may_be_rounded else row[None]
+        try:
+            row = frame.iloc[0].to_numpy(object)  # several times quicker than the frame's own, which counts in serving
+        except ValueError:  # Arrow refuses to round a long code
+            return frame
+        return frame if any(map(_may_be_rounded, row)) else row[None]

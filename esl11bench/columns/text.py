@@ -47,7 +47,8 @@ def tidy(text: str) -> str:
 
 def folded(text: str) -> str:
     """The form in which names, and words for missing values, are compared."""
-    return tidy(text).casefold().translate(_DASHES)
+    text = tidy(text).casefold()
+    return text if text.isascii() else text.translate(_DASHES)
 
 
 def spelled(cell: object) -> str:

@@ -51,7 +51,7 @@ def test_any_container_fits_and_predicts_as_pandas_does(model, container):
     np.testing.assert_allclose(model.predict(other[3:4]), expected[3:4], rtol=1e-4)
     refitted = fitted(other)
     np.testing.assert_array_equal(refitted.predict(TABLE), expected)
-    assert refitted.feature_names_in_.tolist() == list(TABLE) and refitted._date_columns() == [3]
+    assert refitted.feature_names_in_.tolist() == list(TABLE) and refitted._kinds.positions("date") == [3]
 
 
 def test_objects_in_an_array_or_in_lists_are_typed_as_in_a_frame():

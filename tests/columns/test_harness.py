@@ -15,10 +15,10 @@ from esl11bench import InputError, compare
 from esl11bench.columns.codes import MOST_LEVELS, Expansion
 from esl11bench.columns.rules import Rules
 from esl11bench.columns.schema import Schema
+from esl11bench.harness.data import dataset
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.data.tables.options import ReadOptions
 from esl11bench.harness.data.tables.table import from_arrays, from_frame
-from esl11bench.harness.evaluation import encoding
 from esl11bench.harness.evaluation.encoding import Encoder, encode
 from tests.data.tables import read
 
@@ -53,6 +53,22 @@ def test_a_file_and_a_frame_give_the_same_set():
     assert filed.y.dtype == framed.y.dtype == bool and filed.y.tolist() == TABLE.y.tolist()
 
 
+def test_a_file_and_the_frame_that_pandas_reads_from_it_agree():
+    table = pd.DataFrame(
+        {
+            "pay": [f"${amount:,}" for amount in rng.integers(100, 90_000, 60)],
+            "account": rng.choice([10**15 + 1, 10**15 + 2], 60),
+            "name": rng.choice(["Nan", "Bob", "Null"], 60),
+            "x": rng.normal(size=60).round(2),
+            "y": TABLE.y,
+        }
+    )
+    content = table.to_csv(index=False)
+    filed = read(content).data.X
+    pd.testing.assert_frame_equal(filed, of_frame(pd.read_csv(io.StringIO(content))).X)
+    assert filed.pay.max() > 1000 and filed.account.nunique() == 2 and filed.name.tolist() == table.name.tolist()
+
+
 def test_options_change_what_a_column_is():
     table = TABLE.assign(gone=-999, lift=TABLE.lift.astype(str))
     X = of_frame(table, target="y", missing=["-999"], numeric=["postcode", "lift"]).X
@@ -60,7 +76,7 @@ def test_options_change_what_a_column_is():
 
 
 def test_classes_keep_their_type():
-    for y in ["1", "2"] * 30, pd.Categorical([10, 2] * 30), [3, 4] * 30:
+    for y in ["1", "2"] * 30, [" a", "B "] * 30, pd.Categorical([10, 2] * 30), [3, 4] * 30:
         assert of_frame(TABLE.assign(y=y)).y.tolist() == list(y)
 
 
@@ -109,11 +125,13 @@ def test_the_matrix_has_the_levels_that_the_net_has(n_levels):
     assert min(n_levels, 200) <= X.shape[1] <= MOST_LEVELS
 
 
-def test_a_large_matrix_of_levels_is_sparse(monkeypatch):
-    data = Dataset("", shops(150).assign(x=rng.choice([1.5, np.nan], 5000)), np.zeros(5000))
-    dense = encode(data, np.arange(4000)).X
-    monkeypatch.setattr(encoding, "_MOST_DENSE_VALUES", 1000)
-    np.testing.assert_array_equal(encode(data, np.arange(4000)).X.toarray(), dense)
+def test_a_matrix_that_would_be_too_large_has_fewer_levels_and_stays_dense(monkeypatch):
+    monkeypatch.setattr(dataset, "MOST_VALUES", 5000 * 20)
+    table = shops(150).assign(y=np.arange(5000) % 2)
+    data, account = from_frame("", table, ReadOptions(), [])
+    X = encode(data, np.arange(5000)).X
+    assert isinstance(X, np.ndarray) and "only the 80 commonest levels" in "".join(account)
+    assert sorted(X.sum(0), reverse=True) == table.shop.value_counts().tolist()[:80]
 
 
 def test_an_encoder_reads_the_users_table_in_any_form(tmp_path):
@@ -121,7 +139,7 @@ def test_an_encoder_reads_the_users_table_in_any_form(tmp_path):
     stored = pickle.dumps(Encoder.learn(data, ROWS))
     encoder, expected = pickle.loads(stored), encode(data, ROWS)
     assert b"secret" not in stored
-    assert encoder.names == expected.names and encoder.origins.tolist() == expected.origins.tolist()
+    assert encoder.origins.tolist() == expected.origins.tolist()
     inputs = TABLE.drop(columns=["row", "email", "y"])
     forms = pd.read_csv(io.StringIO(CSV)), inputs.iloc[:, ::-1], pl.from_pandas(TABLE), inputs.to_numpy(), TABLE.values
     for table in forms:
@@ -133,9 +151,38 @@ def test_an_encoder_reads_the_users_table_in_any_form(tmp_path):
         encoder.read(TABLE.drop(columns="sold"))
 
 
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [(["dark green", "red, pale", None], {}), ([1.5, None, 2.25], {"sep": ";", "decimal": ","}), ([1, 2, 7], {})],
+)
+def test_an_encoder_reads_a_file_of_one_column(tmp_path, cells, options):
+    table = pd.DataFrame({"the input": cells * 20, "y": TABLE.y})
+    data = read(table.to_csv(index=False, **options)).data
+    for rows in ROWS, ROWS[:1], ROWS[1:3]:
+        table.iloc[rows, :1].to_csv(tmp_path / "new.csv", index=False, **options)
+        found = Encoder.learn(data, ROWS).read(tmp_path / "new.csv")
+        np.testing.assert_array_equal(found, encode(data, ROWS).X[rows])
+
+
+@pytest.mark.parametrize("levels", [["None", "Mild", "Severe"], ["NA", "EU", "AS"]])
+def test_a_level_of_a_file_is_found_though_pandas_reads_it_as_null(levels):
+    content = TABLE.assign(region=levels * 20).to_csv(index=False)
+    data = read(content).data
+    assert data.X.region.tolist() == levels * 20
+    found = Encoder.learn(data, ROWS).read(pd.read_csv(io.StringIO(content)))
+    np.testing.assert_array_equal(found, encode(data, ROWS).X)
+
+
+def test_an_encoder_tells_of_lines_that_get_no_row(tmp_path):
+    (tmp_path / "new.csv").write_text(CSV + "Source: ours\n")
+    with pytest.warns(UserWarning, match="passed over.*62"):
+        assert len(Encoder.learn(read(CSV).data, ROWS).read(tmp_path / "new.csv")) == 60
+
+
 def test_an_encoder_tells_a_new_level_from_a_missing_one():
-    encoder = Encoder.learn(of_frame(TABLE), ROWS)
-    regions = [name.startswith("region") for name in encoder.names]
+    data = of_frame(TABLE)
+    encoder = Encoder.learn(data, ROWS)
+    regions = encoder.origins == data.feature_names.index("region")
     assert encoder.read(TABLE[:2].assign(region=["Mars", None]))[:, regions].tolist() == [[0, 0, 0], [1, 0, 0]]
 
 

@@ -61,6 +61,14 @@ READINGS = {
     "durations": (pd.to_timedelta(["90s", None]), "duration", [90, NAN]),
     "durations as text": (["1 days 00:00:01", "14:30", "-1 days +23:00:00"], "duration", [DAY + 1, 52200, -3600]),
     "times of day": ([datetime.time(1, 0, 1), None], "duration", [3601, NAN]),
+    "a clock of twelve hours": (["12:30 AM", "1:00:05pm"], "duration", [1800, 46805]),
+    "ISO without marks": (["19700102T000001", "19700103T000000Z"], "date", [DAY + 1, 2 * DAY]),
+    "month and year": (["02/1970", "3/1970"], "date", [31 * DAY, 59 * DAY]),
+    "a scale with an open end": ([*map(str, range(20)), ">19"] * 5, "category", [*range(21)] * 5),
+    "chromosomes": ([*map(str, range(1, 23)), "X", "Y"] * 5, "category", [*range(24)] * 5),
+    "diagnoses": ([*MANY, "E909", "V45", "V57"] * 2, "category", [*range(33)] * 2),
+    "careless sexes": (["Male", "male", "Female"] * 20, "category", [1, 1, 0] * 20),
+    "three spellings": (["Cat", "cat", "CAT", "dog"] * 20, "category", [0, 0, 0, 1] * 20),
     "postcodes": (["02134", "10001", "02134", None], "category", [0, 1, 0, NAN]),
     "long codes": ([LONG, LONG + 1, LONG], "category", [0, 1, 0]),
     "long codes with a blank": (pd.array([LONG, LONG + 1, None]), "category", [0, 1, NAN]),
@@ -103,6 +111,9 @@ def test_a_column_has_its_kind_and_each_cell_its_code_in_any_batch(case):
         ([f"2024-01-{n:02}" for n in range(1, 30)] + ["soon"], "dates, but also 'soon'"),
         (["01/02/2024", "03/04/2024"], "'01/02/2024' at row 1 .*--day-first"),
         (["13/02/2024", "02/13/2024"], "do not all have the day first"),
+        (["25/01/55", "25/01/85"], "'25/01/55' at row 1 would be in the future"),
+        (["59:30", "1:02:10"], "'59:30' at row 1 may start with hours or with minutes"),
+        ([*map(str, range(20)), "unknown"] * 5, "numbers, but also 'unknown'"),
         (["1,234", "5,678"], "decimals or thousands.*--decimal"),
         (["1.1", "1.10"] * 3, "one number or two codes"),
         (["a", "A", "b"], "'a' and 'A' may be one level or two.*--categorical"),
@@ -133,7 +144,13 @@ def test_a_new_cell_is_not_taken_for_a_level_that_means_something_else():
     assert learn(["red", "blue"]).code("RED") == 1
     assert [learn(["01", "1", "001"]).code(cell) for cell in ("01", 1, "0001")] == [1, 2, UNSEEN]
     with pytest.raises(InputError, match="lost digits"):
-        learn([LONG, LONG + 1]).code(float(LONG))
+        learn([10**18, 10**18 + 1]).code(float(10**18 + 1))
+
+
+def test_one_row_of_arrow_types_keeps_a_long_code():
+    frame = pd.DataFrame({"c": in_arrow([LONG, LONG + 1]), "x": in_arrow([0.5, 1.5])})
+    schema = Schema(tuple(Rules().learn(name, cells) for name, cells in frame.items()))
+    assert schema.codes(frame[1:]).tolist() == [[1, 1.5]]
 
 
 def test_a_new_date_is_read_as_training_showed_or_is_refused():

@@ -137,6 +137,14 @@ def test_numbers_survive_any_separator_and_mark(tmp_path_factory, seed, separato
     np.testing.assert_array_equal(read_table("", path, ReadOptions()).data.X, X)
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("cells", [["a;b", "b;c"], ["a,b", "b,c"], ["1 2 3", "4 5 6"], ["dark green", "red", None]])
+def test_what_is_inside_cells_splits_no_column_and_loses_no_row(separator, cells):
+    frame = pd.DataFrame({"tags": np.resize(cells, 30), "y": FRAME.y[:30]})
+    data = read(frame.to_csv(index=False, sep=separator)).data
+    assert data.feature_names == ("tags",) and data.y.tolist() == frame.y.tolist()
+
+
 def test_libsvm():
     X, y = np.random.default_rng(0).integers(9, size=(30, 50)) // 8 * 1.5, np.arange(30) % 2 * 2 - 1
     data = read(saved(lambda file: dump_svmlight_file(X, y, file, zero_based=False, comment="ours"))).data

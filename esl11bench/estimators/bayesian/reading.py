@@ -122,7 +122,3 @@ class TableEstimator(NetEstimator):
 
     def _is_category(self, position: int) -> bool:
         return self._kinds.column(position).kind == "category"
-
-    def _date_columns(self) -> list[int]:
-        """The positions of the table's columns of dates, whose codes are seconds since 1970."""
-        return self._kinds.positions("date")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from esl11bench.columns.codes import MOST_LEVELS
 from esl11bench.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 Task = Literal["classification", "regression"]
 MOST_VALUES = 50_000_000  # in a table, or stored in sparse rows
+FEW_LEVELS = 50  # up to which every level has a column, however rare; the suites' reference scores rest on this
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +128,13 @@ class Dataset:
         if not self.fixed_splits:
             raise AttributeError(f"{self.name} has no fixed split; use X and y")
         return self.fixed_splits[0]
+
+
+def level_limit(inputs: pd.DataFrame) -> int:
+    """How many levels of each category get a column: fewer where the matrix would be too large to hold."""
+    sizes = np.array([len(dtype.categories) for dtype in inputs.dtypes if dtype == "category"])
+    room = 4 * MOST_VALUES / max(len(inputs), 1)
+    return next((most for most in range(MOST_LEVELS, FEW_LEVELS, -1) if sizes.clip(0, most).sum() <= room), FEW_LEVELS)
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:

@@ -13,15 +13,12 @@ from esl11bench.columns.codes import common_levels
 from esl11bench.columns.rules import Rules
 from esl11bench.columns.schema import Schema
 from esl11bench.errors import InputError
-from esl11bench.harness.data.dataset import MOST_VALUES, Dataset
+from esl11bench.harness.data.dataset import FEW_LEVELS, Dataset, level_limit
 from esl11bench.harness.data.tables.options import ReadOptions
 from esl11bench.harness.data.tables.reader import TableReader
 from esl11bench.harness.study.splits import Split
 
 Inputs: TypeAlias = Matrix | pd.DataFrame
-
-_MOST_DENSE_VALUES = 4 * MOST_VALUES  # a larger matrix of levels is sparse
-_FEW_LEVELS = 50  # up to which every level has a column, however rare; the suites' reference scores rest on this
 
 
 class Encoded(NamedTuple):
@@ -43,83 +40,57 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Number:
-    """A missing number becomes the median, and is flagged if training had such rows."""
+class _Part:
+    """The matrix's columns for one input: its value if it is a number, and then a flag for each of `levels`."""
 
     name: str
-    median: float
-    is_flagged: bool
-
-    @classmethod
-    def learn(cls, name: str, cells: pd.Series, train: np.ndarray, median_rows: np.ndarray) -> Self:
-        values = cells.to_numpy(float, na_value=np.nan)
-        present = values[median_rows][~np.isnan(values[median_rows])]
-        return cls(name, np.median(present) if len(present) else 0, bool(np.isnan(values[train]).any()))
+    levels: list[Hashable]  # None stands for missing; a level that is not listed has a row of zeros
+    median: float | None = None  # which a missing number becomes
 
     @property
     def names(self) -> list[str]:
-        return [self.name, f"{self.name}: missing"][: 1 + self.is_flagged]
+        flags = [f"{self.name}: {'missing' if level is None else level}" for level in self.levels]
+        return flags if self.median is None else [self.name, *flags]
 
-    def block(self, cells: pd.Series) -> Matrix:
-        values = cells.to_numpy(float, na_value=np.nan)
-        is_missing = np.isnan(values)
-        return np.column_stack([np.where(is_missing, self.median, values), is_missing][: 1 + self.is_flagged])
-
-
-@dataclass(frozen=True)
-class _Category:
-    """Each common level has a column, and missing is a level. The others share the row of zeros."""
-
-    name: str
-    levels: list[Hashable]  # None stands for missing
-
-    @classmethod
-    def learn(cls, name: str, cells: pd.Series, train: np.ndarray) -> Self:
-        column = pd.Categorical(cells)
-        codes, counts = np.unique(column.codes[train], return_counts=True)
-        common = np.sort(codes[common_levels(counts, _FEW_LEVELS)])
-        if len(common) == len(codes) == 2:  # one column tells them apart
-            common = common[1:]
-        levels = [*column.categories.tolist(), None]
-        # Feature selection needs every input to have a column. The one for missing values gives nothing away.
-        return cls(name, [levels[code] for code in common] or [None])
-
-    @property
-    def names(self) -> list[str]:
-        return [f"{self.name}: {'missing' if level is None else level}" for level in self.levels]
-
-    def block(self, cells: pd.Series) -> Matrix:
+    def fill(self, block: np.ndarray, cells: pd.Series) -> None:
+        if self.median is not None:
+            values = cells.to_numpy(float, na_value=np.nan)
+            block[:, 0] = np.where(np.isnan(values), self.median, values)
+            block[:, 1:] = np.isnan(values)[:, None]
+            return
         column, places = pd.Categorical(cells), {level: place for place, level in enumerate(self.levels)}
         of_rows = np.array([places.get(level, -1) for level in [*column.categories.tolist(), None]])[column.codes]
         rows = np.flatnonzero(of_rows >= 0)
-        return sparse.coo_array((np.ones(len(rows)), (rows, of_rows[rows])), (len(column), len(places)))
+        block[rows, of_rows[rows]] = 1
 
 
-_Part: TypeAlias = _Number | _Category
+def _learn_part(name: str, cells: pd.Series, train: np.ndarray, median_rows: np.ndarray, most_levels: int) -> _Part:
+    if pd.api.types.is_numeric_dtype(cells.dtype):
+        values = cells.to_numpy(float, na_value=np.nan)
+        present = values[median_rows][~np.isnan(values[median_rows])]
+        return _Part(name, [None] if np.isnan(values[train]).any() else [], np.median(present) if len(present) else 0)
+    column = pd.Categorical(cells)
+    codes, counts = np.unique(column.codes[train], return_counts=True)
+    common = np.sort(codes[common_levels(counts, FEW_LEVELS)[:most_levels]])
+    if len(common) == len(codes) == 2:  # one column tells them apart
+        common = common[1:]
+    levels = [*column.categories.tolist(), None]
+    # Feature selection needs every input to have a column. The one for missing values gives nothing away.
+    return _Part(name, [levels[code] for code in common] or [None])
 
 
 def _learn_parts(frame: pd.DataFrame, train: np.ndarray, median_rows: np.ndarray) -> list[_Part]:
-    return [
-        _Number.learn(str(name), cells, train, median_rows)
-        if pd.api.types.is_numeric_dtype(cells.dtype)
-        else _Category.learn(str(name), cells, train)
-        for name, cells in frame.items()
-    ]
+    most_levels = level_limit(frame)
+    return [_learn_part(str(name), cells, train, median_rows, most_levels) for name, cells in frame.items()]
 
 
 def _encoded(parts: list[_Part], frame: pd.DataFrame) -> Encoded:
     names = tuple(name for part in parts for name in part.names)
     origins = np.repeat(np.arange(len(parts)), [len(part.names) for part in parts])
-    blocks = (part.block(cells) for part, (_, cells) in zip(parts, frame.items(), strict=True))
-    if len(frame) * len(names) > _MOST_DENSE_VALUES:
-        return Encoded(sparse.hstack([sparse.coo_array(block) for block in blocks], "csr"), names, origins)
-    X, start = np.zeros((len(frame), len(names))), 0
-    for block in blocks:
-        if isinstance(block, sparse.coo_array):
-            X[block.row, start + block.col] = block.data
-        else:
-            X[:, start : start + block.shape[1]] = block
-        start += block.shape[1]
+    X = np.zeros((len(frame), len(names)))
+    starts = np.searchsorted(origins, range(1, len(parts)))
+    for part, block, (_, cells) in zip(parts, np.hsplit(X, starts), frame.items(), strict=True):
+        part.fill(block, cells)
     return Encoded(X, names, origins)
 
 
@@ -132,7 +103,7 @@ def encode(data: Dataset, train: np.ndarray, median_rows: np.ndarray | None = No
 
 def _keep_encoded_levels(parts: list[_Part], empty: pd.DataFrame) -> None:
     for position, part in enumerate(parts):
-        if isinstance(part, _Category):
+        if part.median is None:
             empty.isetitem(position, pd.Categorical([], [level for level in part.levels if level is not None]))
 
 
@@ -170,18 +141,11 @@ class Encoder:
         return cls(reader, Dataset(data.name, X, np.empty(0), feature_names=data.feature_names), parts, as_frame)
 
     @property
-    def names(self) -> tuple[str, ...] | None:
-        return self._columns().names
-
-    @property
     def origins(self) -> np.ndarray:
-        """For each encoded column, the position of the set's column that it came from."""
-        return self._columns().origins
-
-    def _columns(self) -> Encoded:
-        if self.as_frame or not isinstance(self.empty.X, pd.DataFrame):
-            return Encoded(self.empty.X, self.empty.feature_names, np.arange(self.empty.X.shape[1]))
-        return _encoded(self.parts, self.empty.X)
+        """For each column of the matrix, the position of the set's column that it came from."""
+        if isinstance(self.empty.X, pd.DataFrame):
+            return _encoded(self.parts, self.empty.X).origins
+        return np.arange(self.empty.X.shape[1])
 
     def __call__(self, X: Inputs) -> Inputs:
         """From rows in the form of the set's own `X`."""

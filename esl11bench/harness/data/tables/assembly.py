@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from esl11bench.columns.codes import MOST_LEVELS
+from esl11bench.aliases import Matrix
 from esl11bench.columns.frames import holds_text
 from esl11bench.columns.rules import Rules, Use
 from esl11bench.columns.schema import Column, Schema
 from esl11bench.errors import InputError
-from esl11bench.harness.data.dataset import Dataset, take_rows
+from esl11bench.harness.data.dataset import Dataset, level_limit, take_rows
 from esl11bench.harness.data.tables.content import Content
 from esl11bench.harness.data.tables.options import ReadOptions, find_all, some
 from esl11bench.harness.data.tables.reader import TableReader, Values, as_text, gathered, values_of
@@ -64,16 +64,11 @@ class _Assembler:
         self.texts: list[int] = []
 
     def with_cells(self, position: int) -> tuple[Column, pd.Series]:
-        cells = self.content.columns[position]
-        return self.rules.learn(self.names[position], cells, self.uses.get(position, "input")), cells
+        return self.rules.read(self.names[position], self.content.columns[position], self.uses.get(position, "input"))
 
     def _left_out(self, position: int, reason: str) -> Column:
         self.rules.notes[f"left out ({reason})"].append(self.names[position])
         return Column(self.names[position], "unused", reason)
-
-    def _kept_though_unused(self, position: int, cells: pd.Series) -> None:
-        self.inputs[self.names[position]] = as_text(cells)
-        self.texts.append(position)
 
     def _column(self, position: int, target: Values) -> Column:
         name = self.names[position]
@@ -88,17 +83,19 @@ class _Assembler:
         if column.kind == "unused" and not is_wanted:
             return self._left_out(position, column.reason)
         if column.kind == "unused" and cells.dtype != "category":
-            self._kept_though_unused(position, cells)
+            self.inputs[name] = as_text(cells)
+            self.texts.append(position)
             return column
         if column.kind == "unused":
             column = self.rules.learn(name, cells, "category")
         values = values_of(column, cells, self.content)
         if not is_wanted and (reason := why_no_input(self.content, position, column, values, target)):
             return self._left_out(position, reason)
-        if not is_wanted and column.kind == "number" and may_identify_rows(values):
-            self.rules.notes["kept, though it may hold row numbers or identifiers (see --drop)"].append(name)
-        if not is_wanted and column.kind == "number" and self.content.separator is None and holds_text(cells):
-            self.rules.notes["stored as text, but read as numbers (see --categorical)"].append(name)
+        if not is_wanted and column.kind == "number":
+            if may_identify_rows(values):
+                self.rules.notes["kept, though it may hold row numbers or identifiers (see --drop)"].append(name)
+            if self.content.separator is None and holds_text(self.content.columns[position]):
+                self.rules.notes["stored as text, but read as numbers (see --categorical)"].append(name)
         self.inputs[name] = values
         return column
 
@@ -109,20 +106,19 @@ class _Assembler:
         return TableReader(schema, tuple(self.content.names), self.options, self.roles, tuple(self.texts), in_matrix)
 
 
-def _account_of_inputs(schema: Schema, inputs: dict[str, Values]) -> list[str]:
-    crowded = [
-        position for position in schema.positions("category") if len(schema.columns[position].levels) > MOST_LEVELS
-    ]
+def _account_of_inputs(schema: Schema, X: Matrix | pd.DataFrame) -> list[str]:
+    most = level_limit(X) if isinstance(X, pd.DataFrame) else 0
+    crowded = [position for position in schema.positions("category") if 0 < most < len(schema.columns[position].levels)]
     groups = {
         "dates, as days since 1970": schema.positions("date"),
         "durations or times of day, as seconds": schema.positions("duration"),
         "categories, encoded inside each fold": schema.positions("category"),
-        f"only the {MOST_LEVELS} commonest levels get a column each": crowded,
+        f"only the {most} commonest levels get a column each": crowded,
     }
     lines = [
         f"{what}: {some([schema.names[position] for position in found])}" for what, found in groups.items() if found
     ]
-    if n_missing := sum(np.count_nonzero(pd.isna(values)) for values in inputs.values()):
+    if isinstance(X, pd.DataFrame) and (n_missing := X.size - X.count().sum()):
         lines.append(f"missing values, imputed inside each fold: {n_missing:,}")
     return lines
 
@@ -145,22 +141,25 @@ def _check_fixed_split(data: Dataset, remarks: list[str]) -> None:
 
 
 def assemble(name: str, content: Content, options: ReadOptions, remarks: list[str]) -> Table:
-    if not content.lines or (len(content.names) < 2 and content.matrix is None):
-        raise InputError("It needs rows, a target and at least one other column.")
+    if len(content.names) < 2 and content.matrix is None:
+        hint = " If that is wrong, name the --separator." if content.separator else ""
+        raise InputError(f"It has only one column, but needs a target and an input.{hint}")
+    if not content.lines:
+        raise InputError("It has no rows of data.")
     assembler = _Assembler(content, options)
     others = {role: assembler.with_cells(position) for role, position in assembler.roles.items()}
-    target, target_cells = others.pop("target")
-    labels = values_of(target, target_cells, content)
+    target, parsed = others.pop("target")
+    labels, target_cells = values_of(target, parsed, content), content.columns[assembler.roles["target"]]
     reader = assembler.read_inputs(labels)
     content.columns.clear()  # text takes more memory than its numbers
     X = gathered(content, assembler.inputs, options)
     remarks += [f"{note}: {some(columns)}" for note, columns in assembler.rules.notes.items()]
     if X.ndim < 2 or not X.shape[1]:
         raise InputError(f"No input column is left: {'; '.join(remarks)}. --keep overrides that.")
-    remarks += _account_of_inputs(reader.schema, assembler.inputs)
+    remarks += _account_of_inputs(reader.schema, X)
     rows, y, task = read_target(str(target.name), labels, options.task, remarks)
-    if task == "classification" and target.kind == "number" and content.unit == "row":
-        y = as_spelled(y, target_cells.iloc[rows])
+    if task == "classification" and content.unit == "row":
+        y = as_spelled(y, target_cells, rows)
     has_matrix = content.matrix is not None and not isinstance(X, pd.DataFrame)
     data = Dataset(
         name,

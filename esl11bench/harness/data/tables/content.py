@@ -1,5 +1,6 @@
 """What every reader returns: columns with the types that their source declares, and text as it is written."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -62,15 +63,22 @@ def _stacked(train: pd.Series, test: pd.Series) -> pd.Series:
     return labels.astype(pd.CategoricalDtype(list(levels)))
 
 
+def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int] | None:
+    """Where each name is, as it is written or else in any letter case. None unless each is there exactly once."""
+    for form in str, folded:
+        ours, theirs = list(map(form, wanted)), list(map(form, names))
+        uses, places = Counter(theirs), {name: position for position, name in enumerate(theirs)}
+        if len(set(ours)) == len(ours) and all(uses[name] == 1 for name in ours):
+            return [places[name] for name in ours]
+    return None
+
+
 def joined(train: Content, test: Content) -> Content:
     """The test file's rows under the training file's. Columns are matched by name, where both have names."""
     ours, theirs = [folded(name) for name in train.names], [folded(name) for name in test.names]
     others = test.columns
-    if sorted(ours) == sorted(theirs) and len(set(ours)) == len(ours):
-        by_name = dict(zip(theirs, others, strict=True))
-        others = [by_name[name] for name in ours]
-    elif sorted(train.names) == sorted(test.names) and len(set(train.names)) == len(ours):  # as x beside X
-        others = [others[test.names.index(name)] for name in train.names]
+    if len(ours) == len(theirs) and (order := find_names(train.names, test.names)):
+        others = [others[position] for position in order]
     elif len(ours) != len(theirs) or (ours != theirs and any(ours) and any(theirs)):
         differing = some(sorted(set(ours) ^ set(theirs) - {""}))
         raise InputError(f"The test file's {len(theirs)} columns are not the training file's {len(ours)}: {differing}")

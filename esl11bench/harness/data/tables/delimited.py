@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from itertools import groupby, islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from esl11bench.columns.text import is_number
+from esl11bench.columns.text import is_number, tidy
 from esl11bench.errors import InputError
 from esl11bench.harness.data.tables.content import Content, used_columns
 from esl11bench.harness.data.tables.grid import Grid, filled, is_blank
@@ -31,24 +32,33 @@ def _unpadded(text: str, separator: str) -> str:
 
 
 def _sample(top: str, separator: str) -> list[list[str]]:
-    """Some rows from near the top, past any title."""
+    """The first rows that are not blank or comments."""
     reader = csv.reader(io.StringIO(_unpadded(top, separator)), delimiter=separator)
     rows = (cells for cells, _ in groupby(reader))  # a filler, however often repeated, counts once
-    found = list(islice((cells for cells in rows if filled(cells) and not cells[0].startswith("# ")), 200))
-    return found[len(found) // 4 :] or [[]]
+    return list(islice((cells for cells in rows if any(map(str.strip, cells)) and not cells[0].startswith("# ")), 200))
 
 
-def _fitness(top: str, separator: str) -> tuple[bool, float, float]:
-    """Whether this separator makes a table at all, how even its rows are, and its share of numbers."""
-    rows = _sample(top, separator)
+class _Fit(NamedTuple):
+    """How well a separator splits the text. An earlier field counts for more than the later ones."""
+
+    has_columns: bool
+    evenness: float  # the share of rows that have the usual width, up to what titles and notes leave
+    fits_every_line: bool  # the header too, which lacks the punctuation that occurs inside cells
+    numbers: float  # their share of the cells
+
+
+def _fit(top: str, separator: str) -> tuple[_Fit, int]:
+    """How well the separator fits, and the usual width of a row."""
+    sample = _sample(top, separator)
+    rows = sample[len(sample) // 4 :] or [[]]  # past any title
     width, count = Counter(map(len, rows)).most_common(1)[0]
     values = [cell for cells in rows[:30] for cell in filled(cells[:100])]
     numbers = sum(is_number(cell) and not cell.endswith(",") for cell in values) / max(len(values), 1)
     # Spaces also occur inside cells, so they must make a better case, unless the only rival is a decimal comma.
     punctuated = [cell for cell in values if set(cell) & set(",;|")]
-    if separator == " " and ("\t" in top or any(c[-1] == "," or not is_number(c) for c in punctuated)):
-        numbers -= 0.3
-    return width > 1, min(count / len(rows), 0.7), numbers
+    is_doubted = separator == " " and ("\t" in top or any(c[-1] == "," or not is_number(c) for c in punctuated))
+    fits_every_line = not is_doubted and all(len(cells) == width for cells in sample)
+    return _Fit(width > 1, min(count / len(rows), 0.7), fits_every_line, numbers - 0.3 * is_doubted), width
 
 
 def _parse(text: str, separator: str, width: int, block_size: int) -> tuple[pa.Table, dict[int, str]]:
@@ -105,17 +115,28 @@ def _evened(cells: list[str], width: int, is_on_top: bool) -> list[str]:
     return cells if filled(cells[width:]) else cells[:width]
 
 
+def read_one_column(text: str, has_header: bool) -> Content:
+    """Every line is a row, since a blank one may be a missing value."""
+    check_size(n_values=text.count("\n"))
+    cells = [",".join(row) for row in csv.reader(io.StringIO(text.strip("\n")))]
+    name = tidy(cells.pop(0)) if has_header else ""
+    lines = range(1 + has_header, 1 + has_header + len(cells))
+    return Content([name], [pd.Series(cells, dtype="string")], lines, separator="\n")
+
+
 def read_delimited(text: str, options: ReadOptions, remarks: list[str]) -> Content:
     csv.field_size_limit(max(csv.field_size_limit(), MOST_BYTES))
     top = "\n".join(text[:_SAMPLE_CHARACTERS].strip().split("\n", 2000)[:2000])
-    separator = options.separator or max(_SEPARATORS, key=lambda candidate: _fitness(top, candidate))
+    separator = options.separator or max(_SEPARATORS, key=lambda candidate: _fit(top, candidate)[0])
     separator = _SPELLED.get(separator.lower(), separator)
     if len(separator) != 1 or separator in '"\r\n' or not separator.isascii():
         raise InputError(f"--separator takes one ASCII character, `tab` or `space`, not {separator!r}.")
     remarks.append(f"text, split at {_SEPARATORS[separator] + 's' if separator in _SEPARATORS else separator}")
-    width = Counter(map(len, _sample(top, separator))).most_common(1)[0][0]
-    if width < 2:
-        raise InputError("It has only one column. If that is wrong, name the --separator." if width else "It is empty.")
+    _, width = _fit(top, separator)
+    if not width:
+        raise InputError("It is empty.")
+    if width == 1:
+        return read_one_column(text, bool(options.header))
     table, lines, others = _split(_unpadded(text, separator), separator, width)
     while width > 2 and is_blank(table[width - 1]).all():  # as trailing separators leave
         width -= 1

@@ -17,6 +17,7 @@ _TOTAL = r"(\S+ |sub-?)?totals?\b.{0,20}|sum|mean|avg"
 # These may also be names or levels, as SD is a state and average a grade.
 _STATISTIC = r"average|median|s\.?d|se|sem|std|st(d|andard)?\.? ?dev\w*|variance|(min|max)(imum)?|count|n|\d\d%"
 _SUMMARY = rf"(?i)^\s*({_TOTAL}|{_STATISTIC})[.: ]*$"
+PASSED_OVER = "lines passed over as titles, units, comments, totals or repeated headers"
 
 
 def filled(cells: Sequence[str]) -> list[str]:
@@ -36,7 +37,7 @@ class Sample:
             if 2 * sum(map(is_number, known[-20:])) > len(known[-20:]):
                 self.numeric.add(column)
             counts = Counter(known)
-            if len(counts) < len(known) and len(counts) <= max(2, min(len(known) / 2, 50)):
+            if len(counts) < len(known) and len(counts) <= max(3, min(len(known) / 2, 50)):  # a name and two levels
                 self.levels[column] = {level for level in counts if counts[level] > 1}
 
     def has_levels(self, cells: list[str], ignored: Container[int] = ()) -> bool:
@@ -93,7 +94,7 @@ class Grid:
         self.rows = _without(np.arange(len(lines)), self._rows_like([""] * self.width))
         self.labels = self._summary_labels()
         rows = _without(self.rows, self.labels)
-        size = max(6, min(600, 10_000 // self.width))
+        size = max(6, min(600, 5000 // self.width))
         sampled = np.union1d(rows[: size // 3], rows[:: 1 + len(rows) // size])  # rows may be sorted by class
         self.sample = Sample([self._folded(row) for row in sampled], self.width, by_spaces)
 
@@ -101,7 +102,7 @@ class Grid:
         return [tidy(column[row].as_py()) for column in self.columns]
 
     def _folded(self, row: int) -> list[str]:
-        return [folded(cell) for cell in self._cells(row)]
+        return [folded(column[row].as_py()) for column in self.columns]
 
     def _rows_like(self, cells: list[str]) -> np.ndarray:
         """The rows that start with these cells, whatever their letter case and padding."""
@@ -196,7 +197,7 @@ class Grid:
                     "marks around cells that hold the separator, or name the right one with --separator."
                 )
         if skipped := sorted([*ragged, *self.lines[_without(self.rows, [top, *rows.tolist()])]]):
-            remarks.append(f"lines passed over as titles, units, comments, totals or repeated headers: {some(skipped)}")
+            remarks.append(f"{PASSED_OVER}: {some(skipped)}")
         if header is None:
             remarks.append("no header, so columns are numbered from 1 (--header says otherwise)")
         elif self.options.header is None and any(map(is_number, names[:100])):

@@ -1,7 +1,7 @@
 """A table's inputs, as its schema says that they are read. The table may be the one compared on, or a later one."""
 
 import os
-from collections import Counter
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeAlias
@@ -16,8 +16,9 @@ from esl11bench.columns.schema import UNSEEN, Column, Schema
 from esl11bench.columns.text import folded
 from esl11bench.errors import InputError
 from esl11bench.harness.data.dataset import MOST_VALUES
-from esl11bench.harness.data.tables.content import Content, from_pandas
+from esl11bench.harness.data.tables.content import Content, find_names, from_pandas
 from esl11bench.harness.data.tables.formats import read_file
+from esl11bench.harness.data.tables.grid import PASSED_OVER
 from esl11bench.harness.data.tables.options import ReadOptions, some
 
 Values: TypeAlias = np.ndarray | pd.Categorical
@@ -131,7 +132,12 @@ class TableReader:
         options = self.options
         if self.matrix_columns is None:  # the file may lack the columns that options name, and may have a single row
             options = replace(options, drop=(), categorical=(), header=options.header or any(self.names) or None)
-        kind, content = read_file(path, options, [])
+        remarks: list[str] = []
+        lone_name = self.names[self._inputs[0]] if len(self._inputs) == 1 else ""
+        kind, content = read_file(path, options, remarks, lone_name)
+        for remark in remarks:
+            if remark.startswith(PASSED_OVER):  # the rows that come back are then not the file's lines
+                warnings.warn(f"{path}: {remark}", stacklevel=2)
         if (content.matrix is None) != (self.matrix_columns is None):
             raise InputError(f"{path} and the training file must both be sparse, or neither.")
         if kind == "LIBSVM" and self.matrix_columns and isinstance(content.matrix, sparse.csr_array):
@@ -139,18 +145,20 @@ class TableReader:
             content.first_index = self.matrix_columns.start
         return content
 
+    @property
+    def _inputs(self) -> list[int]:
+        return sorted([*self.schema.positions("number", "date", "duration", "category"), *self.texts])
+
     def _matches(self, content: Content) -> dict[int, int]:
         """For the position of each input, its position in the new table: by name, or else by the order of columns."""
-        inputs = sorted([*self.schema.positions("number", "date", "duration", "category"), *self.texts])
-        for form in str, folded:
-            ours, theirs = [form(self.names[position]) for position in inputs], list(map(form, content.names))
-            uses, places = Counter(theirs), {name: position for position, name in enumerate(theirs)}
-            absent = [name for name in ours if uses[name] != 1]
-            if not absent and all(ours) and len(set(ours)) == len(ours):
-                return {position: places[name] for position, name in zip(inputs, ours, strict=True)}
-        has_names = any(name not in ("", str(position)) for position, name in enumerate(content.names))
+        inputs = self._inputs
         names = [self.names[position] for position in inputs]
-        if has_names and any(names) and len(set(self.names)) == len(self.names) and all(names):
+        if all(names) and (places := find_names(names, content.names)) is not None:
+            return dict(zip(inputs, places, strict=True))
+        has_names = any(name not in ("", str(position)) for position, name in enumerate(content.names))
+        if has_names and all(names) and len(set(names)) == len(names):
+            found = set(map(folded, content.names))
+            absent = [name for name in names if folded(name) not in found] or names
             raise InputError(f"The table needs one column of each of these names: {some(absent)}.")
         every = range(len(self.names))
         for left_out in (), [self.roles.get("target")], self.roles.values(), set(every) - set(inputs):

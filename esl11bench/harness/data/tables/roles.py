@@ -81,12 +81,13 @@ def _labels(values: pd.Categorical) -> np.ndarray:
     return known[values.codes]
 
 
-def as_spelled(classes: np.ndarray, cells: pd.Series) -> np.ndarray:
-    """Classes that a frame holds as text stay text, though it reads as numbers, so that predictions compare with it."""
+def as_spelled(classes: np.ndarray, cells: pd.Series, rows: np.ndarray) -> np.ndarray:
+    """Classes that a frame holds as text take their commonest spelling there, so that predictions compare with it."""
     if not holds_text(cells):
         return classes
-    _, first_rows, codes = np.unique(classes, return_index=True, return_inverse=True)
-    return cells.to_numpy(object)[first_rows][codes]
+    pairs = Counter(zip(classes.tolist(), cells.iloc[rows].tolist(), strict=True))
+    spellings = dict(pair for pair, _ in reversed(pairs.most_common()))
+    return np.array([spellings[label] for label in classes.tolist()], object)
 
 
 def read_target(name: str, values: Values, task: str | None, remarks: list[str]) -> tuple[np.ndarray, np.ndarray, Task]:

@@ -67,5 +67,6 @@ def read_workbook(data: bytes, options: ReadOptions, remarks: list[str]) -> Cont
     spelled = pa.table({str(position): list(map(_spelled, column)) for position, column in enumerate(columns)})
     names, rows = Grid(spelled, lines, options).find_table({}, remarks)
     used = used_columns(names, spelled.take(rows).columns)
-    body: list[pd.Series | None] = [pd.Series(columns[position], dtype=object).iloc[rows] for position in used]
+    cells = (pd.Series(columns[position], dtype=object).iloc[rows] for position in used)
+    body: list[pd.Series | None] = [column.infer_objects() for column in cells]
     return Content([names[position] for position in used], body, lines[rows].tolist())
