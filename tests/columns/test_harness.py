@@ -173,6 +173,26 @@ def test_a_level_of_a_file_is_found_though_pandas_reads_it_as_null(levels):
     np.testing.assert_array_equal(found, encode(data, ROWS).X)
 
 
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_no_row_of_a_later_file_is_taken_for_a_note_or_a_total(tmp_path, header, separator):
+    table = pd.DataFrame(
+        {
+            "state": ["SD", "Total", None, "NY", "SE"] * 12,
+            "share": ["25%", "7%", "50%", None, None] * 12,
+            "rooms": ["3+", "1", None, None, "2"] * 12,
+            "y": TABLE.y,
+        }
+    )
+    data = read(table.to_csv(index=False, header=header, sep=separator), categorical=[1]).data
+    encoder, expected = Encoder.learn(data, ROWS), encode(data, ROWS).X
+    for rows in ROWS, ROWS[:5], *ROWS[:5, None]:
+        table.iloc[rows, :3].to_csv(tmp_path / "new.csv", index=False, header=header, sep=separator)
+        np.testing.assert_array_equal(encoder.read(tmp_path / "new.csv"), expected[rows])
+    table.to_csv(tmp_path / "new.csv", index=False, header=header, sep="\t")
+    np.testing.assert_array_equal(encoder.read(tmp_path / "new.csv"), expected)
+
+
 def test_an_encoder_tells_of_lines_that_get_no_row(tmp_path):
     (tmp_path / "new.csv").write_text(CSV + "Source: ours\n")
     with pytest.warns(UserWarning, match="passed over.*62"):

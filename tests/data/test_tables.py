@@ -339,6 +339,13 @@ def test_totals_in_a_table_of_numbers():
     assert len(read(inside, categorical=["colour"]).data.y) == 41
 
 
+def test_percentages_and_a_top_class_are_data_in_any_row():
+    shares = pd.DataFrame({"share": [f"{n}%" for n in range(10, 50)], "y": FRAME.größe})
+    rooms = pd.DataFrame({"rooms": ["3+", "1", "2", "3+"] * 10, "y": FRAME.größe})
+    for content in shares.to_csv(index=False), rooms.to_csv(index=False), rooms.to_csv(index=False, header=False):
+        assert read(content, keep=[1]).data.y.tolist() == FRAME.größe.tolist()
+
+
 def test_a_blank_is_no_sign_that_a_total_is_data():
     frame = FRAME.assign(y=FRAME.y.where(FRAME.index % 4 > 0))[["colour", "y", "größe"]]
     assert len(read(frame.to_csv(index=False) + "Total,,99\n").data.y) == 40

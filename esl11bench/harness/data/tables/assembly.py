@@ -103,7 +103,8 @@ class _Assembler:
         schema = Schema(tuple(self._column(position, target) for position in range(len(self.names))))
         matrix = self.content.matrix
         in_matrix = None if matrix is None else range(self.content.first_index, matrix.shape[1])
-        return TableReader(schema, tuple(self.content.names), self.options, self.roles, tuple(self.texts), in_matrix)
+        names, texts = tuple(self.content.names), tuple(self.texts)
+        return TableReader(schema, names, self.options, self.roles, texts, in_matrix, self.content.separator)
 
 
 def _account_of_inputs(schema: Schema, X: Matrix | pd.DataFrame) -> list[str]:

@@ -37,8 +37,10 @@ class Content:
         return f"{self.unit} {self.lines[int(row)]}{' of the test file' if in_test else ''}"
 
 
-def used_columns(names: list[str], texts: Sequence[pa.ChunkedArray]) -> list[int]:
-    """The positions of the columns that have a name or a value."""
+def used_columns(names: list[str], texts: Sequence[pa.ChunkedArray], options: ReadOptions) -> list[int]:
+    """The positions of the columns that have a name or a value, or that a later table needs to keep its order."""
+    if len(names) <= len(options.trained_names):
+        return list(range(len(names)))
     return [position for position, name in enumerate(names) if name or pc.max(texts[position]).as_py().strip()]
 
 

@@ -115,13 +115,13 @@ def _evened(cells: list[str], width: int, is_on_top: bool) -> list[str]:
     return cells if filled(cells[width:]) else cells[:width]
 
 
-def read_one_column(text: str, has_header: bool) -> Content:
+def _one_column(text: str, separator: str, has_header: bool) -> Content:
     """Every line is a row, since a blank one may be a missing value."""
     check_size(n_values=text.count("\n"))
-    cells = [",".join(row) for row in csv.reader(io.StringIO(text.strip("\n")))]
+    cells = [separator.join(row) for row in csv.reader(io.StringIO(text.strip("\n")), delimiter=separator)]
     name = tidy(cells.pop(0)) if has_header else ""
     lines = range(1 + has_header, 1 + has_header + len(cells))
-    return Content([name], [pd.Series(cells, dtype="string")], lines, separator="\n")
+    return Content([name], [pd.Series(cells, dtype="string")], lines, separator=separator)
 
 
 def read_delimited(text: str, options: ReadOptions, remarks: list[str]) -> Content:
@@ -136,9 +136,11 @@ def read_delimited(text: str, options: ReadOptions, remarks: list[str]) -> Conte
     if not width:
         raise InputError("It is empty.")
     if width == 1:
-        return read_one_column(text, bool(options.header))
+        return _one_column(text, separator, has_header=any(options.trained_names))
     table, lines, others = _split(_unpadded(text, separator), separator, width)
-    while width > 2 and is_blank(table[width - 1]).all():  # as trailing separators leave
+    while (
+        width > max(2, len(options.trained_names)) and is_blank(table[width - 1]).all()
+    ):  # as trailing separators leave
         width -= 1
     table, first = table.select(range(width)), lines[np.argmax(~is_blank(table[0]))]
     others = {line: _evened(cells, width, line < first) for line, cells in others.items() if filled(cells)}
@@ -150,6 +152,6 @@ def read_delimited(text: str, options: ReadOptions, remarks: list[str]) -> Conte
     names, rows = Grid(table, lines, options, by_spaces=separator == " ").find_table(ragged, remarks)
     is_one_stretch = rows[-1] - rows[0] == len(rows) - 1  # which needs no copy
     table = table[rows[0] : rows[-1] + 1] if is_one_stretch else table.take(rows)
-    used = used_columns(names, table.columns)
+    used = used_columns(names, table.columns, options)
     columns: list[pd.Series | None] = [pd.Series(pd.arrays.ArrowExtensionArray(table[position])) for position in used]
     return Content([names[position] for position in used], columns, lines[rows].tolist(), separator=separator)

@@ -15,11 +15,10 @@ import pyarrow as pa
 from bs4 import UnicodeDammit
 from scipy import sparse
 
-from esl11bench.columns.text import folded
 from esl11bench.errors import InputError
 from esl11bench.harness.data.tables.arff import parse_arff
 from esl11bench.harness.data.tables.content import Content
-from esl11bench.harness.data.tables.delimited import read_delimited, read_one_column
+from esl11bench.harness.data.tables.delimited import read_delimited
 from esl11bench.harness.data.tables.options import MOST_SPARSE_COLUMNS, ReadOptions, check_size
 
 _CODECS = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
@@ -94,11 +93,8 @@ def _read_libsvm(text: str, remarks: list[str]) -> Content:
     return Content(["qid", "label"], columns, list(queries), matrix=sparse.csr_array(X))
 
 
-def read_file(path: Path, options: ReadOptions, remarks: list[str], lone_name: str = "") -> tuple[str, Content]:
-    """The file's kind, which is told from its bytes and not its name, and what it holds.
-
-    Text whose first line is `lone_name` has that one column, whatever its cells hold.
-    """
+def read_file(path: Path, options: ReadOptions, remarks: list[str]) -> tuple[str, Content]:
+    """The file's kind, which is told from its bytes and not its name, and what it holds."""
     try:
         data = _unpacked(path)
         if not data[:9].strip(b"\xef\xbb\xbf\xff\xfe"):  # byte order marks
@@ -118,8 +114,6 @@ def read_file(path: Path, options: ReadOptions, remarks: list[str], lone_name: s
         top = [line for line in text[:1_000_000].split("\n", 1000)[:1000] if ":" in line and line[:1] != "#"]
         if 2 * sum(bool(_LIBSVM_LINE.match(line)) for line in top) > len(top):
             return "LIBSVM", _read_libsvm(text, remarks)
-        if lone_name and folded(text.partition("\n")[0]).strip('"') == folded(lone_name):
-            return "text", read_one_column(text, has_header=True)
         return "text", read_delimited(text, options, remarks)
     except InputError:
         raise

@@ -15,7 +15,7 @@ from esl11bench.harness.data.tables.options import ReadOptions, find_all, some
 
 _TOTAL = r"(\S+ |sub-?)?totals?\b.{0,20}|sum|mean|avg"
 # These may also be names or levels, as SD is a state and average a grade.
-_STATISTIC = r"average|median|s\.?d|se|sem|std|st(d|andard)?\.? ?dev\w*|variance|(min|max)(imum)?|count|n|\d\d%"
+_STATISTIC = r"average|median|s\.?d|se|sem|std|st(d|andard)?\.? ?dev\w*|variance|(min|max)(imum)?|count|n"
 _SUMMARY = rf"(?i)^\s*({_TOTAL}|{_STATISTIC})[.: ]*$"
 PASSED_OVER = "lines passed over as titles, units, comments, totals or repeated headers"
 
@@ -37,7 +37,7 @@ class Sample:
             if 2 * sum(map(is_number, known[-20:])) > len(known[-20:]):
                 self.numeric.add(column)
             counts = Counter(known)
-            if len(counts) < len(known) and len(counts) <= max(3, min(len(known) / 2, 50)):  # a name and two levels
+            if len(counts) < len(known) and len(counts) <= max(5, min(len(known) / 2, 50)):
                 self.levels[column] = {level for level in counts if counts[level] > 1}
 
     def has_levels(self, cells: list[str], ignored: Container[int] = ()) -> bool:
@@ -47,7 +47,9 @@ class Sample:
         return 2 * sum(found) > len(found)
 
     def _words_for_numbers(self, cells: list[str]) -> bool:
-        return any(cells[column] not in MISSING_NUMBER and not is_number(cells[column]) for column in self.numeric)
+        """Whether a column of numbers holds a word here, other than a level that recurs in it, such as 4+."""
+        odd = [column for column in self.numeric if cells[column] not in self.levels.get(column, ())]
+        return any(cells[column] not in MISSING_NUMBER and not is_number(cells[column]) for column in odd)
 
     def is_note(self, cells: list[str]) -> bool:
         """Whether it is a title, units or a footnote: it has words, and not the numbers or levels of a row of data."""
@@ -126,7 +128,13 @@ class Grid:
         return {row: label for row, label in labels.items() if counts[label] <= most[label]}
 
     def _find_header(self) -> int | None:
-        """Of the headings above the first full row of data, the one that names the target, or else most columns."""
+        """Of the headings above the first full row of data, the one that names the target, or else most columns.
+
+        A later table has a header if the training table had, and it is the row that has most of those names.
+        """
+        if trained := set(map(folded, self.options.trained_names)):
+            n_names = {row: len(trained.intersection(filled(self._folded(row)))) for row in self.rows[:100].tolist()}
+            return max(n_names, key=n_names.__getitem__, default=None) if any(trained) else None
         merits: dict[int, tuple[bool, bool, int]] = {}
         for row in self.rows[:100].tolist():
             cells = self._folded(row)
@@ -176,6 +184,8 @@ class Grid:
         rows = _without(rows, [row for row in hashed if len(filled(self._cells(row))) == 1])
         if not all(map(is_number, filled(names))):
             rows = _without(rows, self._rows_like(names[:50]))
+        if self.options.trained_names:
+            return rows
         while len(rows) and self.sample.is_note(self._folded(rows[0])):
             rows = rows[1:]
         return self._without_foot(rows, names)

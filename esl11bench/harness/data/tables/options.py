@@ -35,6 +35,8 @@ class ReadOptions:
     split: str | int | None = None
     weights: str | int | None = None
     day_first: bool | None = None
+    # The columns' names in training, if this table comes later. Its rows may be too few to judge one another by.
+    trained_names: Sequence[str] = ()
 
     def given(self, *names: str) -> list[str]:
         return [name for name in names if getattr(self, name) not in (None, (), [])]

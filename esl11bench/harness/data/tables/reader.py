@@ -95,6 +95,7 @@ class TableReader:
     roles: dict[str, int]
     texts: tuple[int, ...] = ()  # the positions of identifiers or free text that were kept, as text
     matrix_columns: range | None = None  # of a source that is a matrix, those that are inputs
+    separator: str | None = None  # of a source that is text
 
     def __call__(self, table: object) -> Matrix | pd.DataFrame:
         """The inputs of a file, of a frame of any library, or of a matrix."""
@@ -129,12 +130,20 @@ class TableReader:
         raise InputError(f"X must be a path, a table or a matrix with two dimensions, not this {type(table).__name__}.")
 
     def _file_content(self, path: Path) -> Content:
-        options = self.options
-        if self.matrix_columns is None:  # the file may lack the columns that options name, and may have a single row
-            options = replace(options, drop=(), categorical=(), header=options.header or any(self.names) or None)
+        """Text is split as the training file was, unless that gives the wrong columns."""
+        try:
+            content = self._read_file(path, self.separator or ",")
+            self._matches(content)
+        except InputError:
+            content = self._read_file(path, None)
+        return content
+
+    def _read_file(self, path: Path, separator: str | None) -> Content:
+        options = replace(self.options, separator=separator, trained_names=self.names)
+        if self.matrix_columns is None:  # the file may lack the columns that options name
+            options = replace(options, drop=(), categorical=())
         remarks: list[str] = []
-        lone_name = self.names[self._inputs[0]] if len(self._inputs) == 1 else ""
-        kind, content = read_file(path, options, remarks, lone_name)
+        kind, content = read_file(path, options, remarks)
         for remark in remarks:
             if remark.startswith(PASSED_OVER):  # the rows that come back are then not the file's lines
                 warnings.warn(f"{path}: {remark}", stacklevel=2)
@@ -145,13 +154,9 @@ class TableReader:
             content.first_index = self.matrix_columns.start
         return content
 
-    @property
-    def _inputs(self) -> list[int]:
-        return sorted([*self.schema.positions("number", "date", "duration", "category"), *self.texts])
-
     def _matches(self, content: Content) -> dict[int, int]:
         """For the position of each input, its position in the new table: by name, or else by the order of columns."""
-        inputs = self._inputs
+        inputs = sorted([*self.schema.positions("number", "date", "duration", "category"), *self.texts])
         names = [self.names[position] for position in inputs]
         if all(names) and (places := find_names(names, content.names)) is not None:
             return dict(zip(inputs, places, strict=True))

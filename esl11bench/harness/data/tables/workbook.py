@@ -62,11 +62,11 @@ def read_workbook(data: bytes, options: ReadOptions, remarks: list[str]) -> Cont
     title = tables[0] if tables else max(found, key=lambda title: len(found[title]))
     remarks.append(f"the sheet {title}")
     lines, columns = np.array(list(found[title])), list(zip(*found[title].values(), strict=True))
-    if len(columns) < 2:
+    if len(columns) < (1 if options.trained_names else 2):
         raise InputError("It is empty, or has only one column.")
     spelled = pa.table({str(position): list(map(_spelled, column)) for position, column in enumerate(columns)})
     names, rows = Grid(spelled, lines, options).find_table({}, remarks)
-    used = used_columns(names, spelled.take(rows).columns)
+    used = used_columns(names, spelled.take(rows).columns, options)
     cells = (pd.Series(columns[position], dtype=object).iloc[rows] for position in used)
     body: list[pd.Series | None] = [column.infer_objects() for column in cells]
     return Content([names[position] for position in used], body, lines[rows].tolist())
