@@ -53,11 +53,6 @@ def is_text(cells: pd.Series) -> bool:
     )
 
 
-def holds_text(cells: pd.Series) -> bool:
-    """Whether every cell that is not null is text, whatever the column's type."""
-    return pd.api.types.infer_dtype(cells) == "string"
-
-
 def with_plain_type(cells: pd.Series) -> pd.Series:
     """The column with the pandas type that stands for its Arrow type, as a category does for a dictionary."""
     if isinstance(cells.dtype, pd.ArrowDtype) and not is_text(cells):

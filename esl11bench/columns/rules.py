@@ -149,18 +149,18 @@ class Rules:
             return times
         return self._numbers(column, known, use) or self._levels(column, cells, use)
 
-    def _refuse_strays(self, column: Column, cells: _Cells, strays: list[Hashable], is_measured: bool = False) -> None:
-        """Refuse a column that is of its kind but for some faulty cells. Labels such as 2, 3 and "more" pass."""
+    def _refuse_strays(self, column: Column, cells: _Cells, strays: list[Hashable], is_sure: bool = False) -> None:
+        """Refuse a column that is of its kind but for some faulty cells. Unless `is_sure` of the kind, labels pass."""
         n_cells, n_strays = cells.counts.total(), cells.size(strays)
         n_fitting = len(cells.counts) - len(strays)
-        if not is_measured and n_fitting <= len(strays) and 2 * n_strays >= n_cells:
+        if not is_sure and n_fitting <= len(strays) and 2 * n_strays >= n_cells:
             return
         cause = f"The column {column.name} holds {column.kind}s, but also {cells.example(strays[0])}."
         options = (
             "Mend the cell, name a word for missing values with --missing, or give the column to --categorical or "
             "--drop."
         )
-        if is_measured or (n_fitting > _FEW and (len(strays) <= _FEW or n_strays <= _RARE * n_cells)):
+        if is_sure or (n_fitting > _FEW and (len(strays) <= _FEW or n_strays <= _RARE * n_cells)):
             raise AmbiguousColumnError(cause, options)
         if n_fitting <= _FEW and n_strays == len(strays):  # a label would recur
             self._doubt(cause, options)
@@ -171,12 +171,9 @@ class Rules:
             value: date for value in cells.counts if not isinstance(value, int | float) and (date := as_date(value))
         }
         if strays := [value for value in cells.counts if value not in dates]:
-            if use == "time" and not as_number(strays[0]):
-                raise InputError(
-                    f"The time column {column.name} holds {cells.example(strays[0])}, which is not a date."
-                )
-            if not all(map(as_number, dates)):  # eight digits are a date only if every cell is one
-                self._refuse_strays(column, cells, strays)
+            is_sure = use == "time" and not as_number(strays[0])
+            if is_sure or not all(map(as_number, dates)):  # eight digits are a date only if every cell is one
+                self._refuse_strays(column, cells, strays, is_sure)
             return None
         shown = {min(date): value for value, date in dates.items() if len(date) == 1}
         day_first = next(iter(shown), None) if self.day_first is None else self.day_first
@@ -220,8 +217,8 @@ class Rules:
         units = _usual_units(numbers)
         if strays := [value for value in cells.counts if value not in numbers or numbers[value].unit not in units]:
             if use != "label" and not (use == "input" and _are_labels(cells, strays)):
-                is_measured = use in ("number", "time") or _look_measured(cells, numbers)
-                self._refuse_strays(column, cells, strays, is_measured)
+                is_sure = use in ("number", "time") or _look_measured(cells, numbers)
+                self._refuse_strays(column, cells, strays, is_sure)
             return None
         are_names = len(numbers) <= _FEW and all(re.fullmatch(r"\d+[A-Za-z]+", str(value)) for value in numbers)
         if are_names and use != "number":  # as 4G and 5G are

@@ -110,10 +110,8 @@ class GivenTables:
         if isinstance(item, str | os.PathLike):
             return read_table(name, Path(item).expanduser(), options, test)
         if isinstance(frame := as_pandas(item), pd.DataFrame):
-            return from_frame(name, frame, options, [])
+            return from_frame(name, frame, options)
         if not isinstance(item, tuple) or len(item) not in (2, 3):
             raise InputError(f"A data set is a path, a DataFrame or a tuple (X, y), not a lone {type(item).__name__}")
-        groups = item[2] if len(item) == 3 else self.arrays.get("group")
-        names = {"time": "times", "split": "folds", "weights": "weights"}
-        beside = {names[key]: values for key, values in self.arrays.items() if key in names}
-        return from_arrays(name, item[0], item[1], groups, options, [], **beside)
+        given = dict(zip(["target", "group"], item[1:], strict=False))
+        return from_arrays(name, item[0], self.arrays | given, options)

@@ -40,7 +40,7 @@ ROWS = np.arange(60)
 
 
 def of_frame(frame, **options):
-    return from_frame("", frame, ReadOptions(**options), []).data
+    return from_frame("", frame, ReadOptions(**options)).data
 
 
 def test_a_file_and_a_frame_give_the_same_set():
@@ -128,7 +128,7 @@ def test_the_matrix_has_the_levels_that_the_net_has(n_levels):
 def test_a_matrix_that_would_be_too_large_has_fewer_levels_and_stays_dense(monkeypatch):
     monkeypatch.setattr(dataset, "MOST_VALUES", 5000 * 20)
     table = shops(150).assign(y=np.arange(5000) % 2)
-    data, account = from_frame("", table, ReadOptions(), [])
+    data, account = from_frame("", table, ReadOptions())
     X = encode(data, np.arange(5000)).X
     assert isinstance(X, np.ndarray) and "only the 80 commonest levels" in "".join(account)
     assert sorted(X.sum(0), reverse=True) == table.shop.value_counts().tolist()[:80]
@@ -216,7 +216,7 @@ def test_an_encoder_of_frames_keeps_the_training_levels_and_kept_text():
 
 def test_an_encoder_of_plain_numbers_fills_a_new_blank():
     X = rng.normal(size=(60, 3))
-    for data in from_arrays("", X, TABLE.y, None, ReadOptions(), []).data, Dataset("", X, np.zeros(60)):
+    for data in from_arrays("", X, {"target": TABLE.y}, ReadOptions()).data, Dataset("", X, np.zeros(60)):
         encoder = Encoder.learn(data, ROWS)
         np.testing.assert_array_equal(encoder.read(sparse.csr_array(X)), X)
         assert encoder.read([[np.nan, 1, 2]]).tolist() == [[np.median(X[:, 0]), 1, 2]]

@@ -278,10 +278,10 @@ def test_a_test_file_gives_a_fixed_split_whatever_its_column_order():
 
 def test_frames_and_arrays_from_python():
     shuffled = FRAME.sample(frac=1, random_state=0)
-    data = from_arrays("", shuffled.iloc[:, :3], shuffled.y, shuffled.colour, ReadOptions(), []).data
+    data = from_arrays("", shuffled.iloc[:, :3], {"target": shuffled.y, "group": shuffled.colour}, ReadOptions()).data
     assert data.y.tolist() == shuffled.y.tolist() and data.groups.max() == 2
     typed = FRAME.convert_dtypes().assign(day=pd.date_range("2024-01-01", periods=40), flag=FRAME.income > 2000)
-    assert from_frame("", typed, ReadOptions(target="y"), []).data.feature_names == (
+    assert from_frame("", typed, ReadOptions(target="y")).data.feature_names == (
         "größe",
         "income",
         "colour",
@@ -289,7 +289,7 @@ def test_frames_and_arrays_from_python():
         "flag",
     )
     with pytest.raises(InputError, match="40 rows, but y"):
-        from_arrays("", np.zeros((40, 2)), [0, 1], None, ReadOptions(), [])
+        from_arrays("", np.zeros((40, 2)), {"target": [0, 1]}, ReadOptions())
 
 
 def test_any_encoding_can_be_named():
@@ -316,8 +316,7 @@ def test_row_numbers_are_told_from_measurements():
     counted = FRAME.assign(n=np.r_[1:31, 1:11])[["n", *FRAME]]
     assert "n" not in read(counted[:30].to_csv(index=False), test=counted[30:].to_csv(index=False)).data.feature_names
     for values in np.arange(1980, 2020), np.sort(rng.permutation(60)[:40]) + 20:
-        data, account = read(FRAME.assign(n=values)[["n", *FRAME]].to_csv(index=False))
-        assert data.feature_names[0] == "n" and "may hold row numbers" in "".join(account)
+        assert read(FRAME.assign(n=values)[["n", *FRAME]].to_csv(index=False)).data.feature_names[0] == "n"
 
 
 @pytest.mark.parametrize("classes", [["no", "yes"], [0, 1]])
@@ -373,7 +372,7 @@ def test_codes_stay_apart():
     with pytest.raises(InputError, match=r"'1.1' at line 2 and '1.10' at line 3 .*--numeric or --categorical"):
         read(content, target="y")
     frame = FRAME.assign(g=10**17 + np.arange(40) // 2)
-    assert from_frame("", frame, ReadOptions(group="g"), []).data.groups.max() == 19
+    assert from_frame("", frame, ReadOptions(group="g")).data.groups.max() == 19
 
 
 def test_categorical_takes_cells_as_written():

@@ -107,7 +107,7 @@ def as_arff(frame):
 
 
 @pytest.mark.parametrize(
-    "through", [as_arff, lambda f: read(saved(f.to_parquet)), lambda f: from_frame("", f, ReadOptions(), [])]
+    "through", [as_arff, lambda f: read(saved(f.to_parquet)), lambda f: from_frame("", f, ReadOptions())]
 )
 def test_declared_types_are_believed(through):
     frame = pd.DataFrame(
@@ -132,17 +132,17 @@ def test_declared_types_are_believed(through):
 
 def test_a_frame_keeps_its_names_and_digits_are_codes_when_asked():
     frame = pd.DataFrame({" a  b": A.astype(str), "Code": ["1", "2", "?"] * 8, "y": Y})
-    data, account = from_frame("", frame, ReadOptions(), [])
-    assert data.to_frame()[" a  b"].tolist() == A.tolist() and "stored as text, but read as numbers" in "".join(account)
+    data = from_frame("", frame, ReadOptions()).data
+    assert data.to_frame()[" a  b"].tolist() == A.tolist()
     assert data.X.Code.sum() == 24
-    assert from_frame("", frame, ReadOptions(categorical=["code"]), []).data.X.Code.tolist() == frame.Code.tolist()
+    assert from_frame("", frame, ReadOptions(categorical=["code"])).data.X.Code.tolist() == frame.Code.tolist()
 
 
 def test_parquet_indexes_and_rare_types():
     frame = pd.DataFrame({"a": A, "y": Y})
     assert read(saved(frame.set_index("y").to_parquet), target="y").data.y.tolist() == Y
     assert read(saved(frame.set_index("a").to_parquet)).data.X[:, 0].tolist() == A.tolist()
-    assert from_frame("", frame.set_index("y"), ReadOptions(target="y"), []).data.y.tolist() == Y
+    assert from_frame("", frame.set_index("y"), ReadOptions(target="y")).data.y.tolist() == Y
     counted = frame.set_axis(pd.RangeIndex(1990, 2014, name="year"))
     assert read(saved(counted.to_parquet), time="year").data.times.tolist() == list(range(1990, 2014))
     columns = {
@@ -215,7 +215,7 @@ def test_libsvm_queries_sentinels_and_stored_zeros():
     assert read(LIBSVM + "1 2:-999\n", missing=["-999"]).data.X.isna().sum().tolist() == [0, 1]
     assert read(rows("{} 1:0 {}:1", [0, 1] * 12, range(2, 26))).data.X.nnz == 24
     given = sparse.csr_array((np.arange(24) % 2, (range(24), range(24))))
-    assert from_arrays("", given, Y, None, ReadOptions(), []).data.X.nnz == 12 and given.nnz == 24
+    assert from_arrays("", given, {"target": Y}, ReadOptions()).data.X.nnz == 12 and given.nnz == 24
 
 
 @pytest.mark.parametrize(

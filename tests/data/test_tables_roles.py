@@ -35,7 +35,7 @@ def test_roles_follow_their_rows_and_are_not_inputs(save):
     if save:
         data = read(saved(lambda file: getattr(FRAME, save)(file, index=False)), **ROLES).data
     else:
-        data = from_frame("", FRAME, ReadOptions(**ROLES), []).data
+        data = from_frame("", FRAME, ReadOptions(**ROLES)).data
     assert data.feature_names == ("a",) and data.y.tolist() == FRAME.y[1:].tolist()
     assert data.times.tolist() == DAYS[1:].as_unit("us").astype("int64").tolist()
     assert data.folds.tolist() == FRAME.fold[1:].astype(str).tolist()
@@ -46,9 +46,8 @@ def test_roles_follow_their_rows_and_are_not_inputs(save):
 
 @pytest.mark.parametrize("X", [FRAME[["a"]], np.eye(30), sparse.eye_array(30)], ids=type)
 def test_roles_as_arrays(X):
-    data = from_arrays(
-        "", X, FRAME.y, None, ReadOptions(), [], times=DAYS, folds=list("ab" * 15), weights=range(30)
-    ).data
+    by_role = {"target": FRAME.y, "time": DAYS, "split": list("ab" * 15), "weights": range(30)}
+    data = from_arrays("", X, by_role, ReadOptions()).data
     assert ranks(data.times) == ranks(DAYS[1:]) and "".join(data.folds) == ("ab" * 15)[1:]
     assert data.weights.tolist() == list(range(1, 30)) and data.index.equals(FRAME.index[1:])
 
@@ -73,7 +72,7 @@ def test_arff_dates_follow_their_pattern():
     [
         ({"t": ["01/02/2024", "02/01/2024"] * 15}, "day or its month first"),
         ({"t": ["13/02/2024", "02/13/2024"] * 15}, "do not all have the day first"),
-        ({"t": ["March", "April"] * 15}, "not a date"),
+        ({"t": ["March", "April"] * 15}, "holds dates, but also 'March'"),
         ({"t": [*range(29), None]}, "time column, t, has no value at line 31"),
         ({"fold": ["a"] * 29 + [None]}, "split column, fold, has no value at line 31"),
         ({"w": [1] * 29 + [-1]}, "negative at line 31"),
@@ -90,7 +89,7 @@ def test_faulty_roles_are_refused(changed, message):
 
 def test_the_target_has_no_other_role():
     with pytest.raises(InputError, match="both the target and the weights"):
-        from_frame("", FRAME, ReadOptions(target="w", weights="w"), [])
+        from_frame("", FRAME, ReadOptions(target="w", weights="w"))
 
 
 def test_any_inputs_as_a_frame():

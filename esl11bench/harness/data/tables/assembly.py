@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from esl11bench.aliases import Matrix
-from esl11bench.columns.frames import holds_text
 from esl11bench.columns.rules import Rules, Use
 from esl11bench.columns.schema import Column, Schema
 from esl11bench.errors import InputError
@@ -16,7 +15,7 @@ from esl11bench.harness.data.dataset import Dataset, level_limit, take_rows
 from esl11bench.harness.data.tables.content import Content
 from esl11bench.harness.data.tables.options import ReadOptions, find_all, some
 from esl11bench.harness.data.tables.reader import TableReader, Values, as_text, gathered, values_of
-from esl11bench.harness.data.tables.roles import as_spelled, may_identify_rows, read_target, why_no_input, with_role
+from esl11bench.harness.data.tables.roles import as_spelled, read_target, why_no_input, with_role
 
 
 class Table(NamedTuple):
@@ -91,11 +90,6 @@ class _Assembler:
         values = values_of(column, cells, self.content)
         if not is_wanted and (reason := why_no_input(self.content, position, column, values, target)):
             return self._left_out(position, reason)
-        if not is_wanted and column.kind == "number":
-            if may_identify_rows(values):
-                self.rules.notes["kept, though it may hold row numbers or identifiers (see --drop)"].append(name)
-            if self.content.separator is None and holds_text(self.content.columns[position]):
-                self.rules.notes["stored as text, but read as numbers (see --categorical)"].append(name)
         self.inputs[name] = values
         return column
 

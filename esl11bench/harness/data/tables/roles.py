@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from esl11bench.columns.frames import holds_text
 from esl11bench.columns.schema import Column
 from esl11bench.columns.text import LARGEST_EXACT, spelled
 from esl11bench.errors import InputError
@@ -67,13 +66,6 @@ def why_no_input(content: Content, position: int, column: Column, values: Values
     return "row numbers" if _are_row_numbers(content, position, numbers[training], target[training]) else None
 
 
-def may_identify_rows(values: Values) -> bool:
-    """Whether an input has whole numbers that rise from row to row, or that never repeat in many rows."""
-    if values.dtype.kind != "f" or len(values) < _LEAST_COUNT or (values != values.round()).any():
-        return False
-    return bool((np.diff(values) > 0).all()) or len(np.unique(values)) == len(values) > _LONG_COUNT
-
-
 def _labels(values: pd.Categorical) -> np.ndarray:
     """Each row's class, as the number or boolean that its level is, or else as text."""
     levels = values.categories
@@ -83,7 +75,7 @@ def _labels(values: pd.Categorical) -> np.ndarray:
 
 def as_spelled(classes: np.ndarray, cells: pd.Series, rows: np.ndarray) -> np.ndarray:
     """Classes that a frame holds as text take their commonest spelling there, so that predictions compare with it."""
-    if not holds_text(cells):
+    if pd.api.types.infer_dtype(cells) != "string":
         return classes
     pairs = Counter(zip(classes.tolist(), cells.iloc[rows].tolist(), strict=True))
     spellings = dict(pair for pair, _ in reversed(pairs.most_common()))

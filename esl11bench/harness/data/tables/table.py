@@ -1,5 +1,6 @@
 """The three ways in: a user's file, DataFrame or arrays."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,10 +60,10 @@ def read_table(name: str, path: Path, options: ReadOptions, test: Path | None = 
         raise InputError(f"{blamed}: {error}") from None
 
 
-def from_frame(name: str, frame: pd.DataFrame, options: ReadOptions, remarks: list[str]) -> Table:
+def from_frame(name: str, frame: pd.DataFrame, options: ReadOptions) -> Table:
     """A data set from a DataFrame that holds its target."""
     _refuse_unfit(options, "a table in memory")
-    return assemble(name, from_pandas(frame, options), options, remarks)
+    return assemble(name, from_pandas(frame, options), options, [])
 
 
 def _inputs_content(X: MatrixLike, options: ReadOptions) -> Content:
@@ -80,25 +81,13 @@ def _inputs_content(X: MatrixLike, options: ReadOptions) -> Content:
     return replace(from_pandas(pd.DataFrame(matrix), options), index=None)
 
 
-def from_arrays(
-    name: str,
-    X: MatrixLike,
-    y: ArrayLike,
-    groups: ArrayLike | None,
-    options: ReadOptions,
-    remarks: list[str],
-    *,
-    times: ArrayLike | None = None,
-    folds: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-) -> Table:
-    """A data set from X and arrays with one value a row. Of a numeric matrix, every column is used."""
+def from_arrays(name: str, X: MatrixLike, by_role: Mapping[str, ArrayLike | None], options: ReadOptions) -> Table:
+    """A data set from X and, for the target and each other role, a value a row. All of a numeric matrix is used."""
     content = _inputs_content(as_pandas(X), options)
     n_rows = len(content.lines)
     if not n_rows:
         raise InputError("X has no rows.")
-    beside = {"target": y, "group": groups, "time": times, "split": folds, "weights": weights}
-    for role, given in beside.items():
+    for role, given in by_role.items():
         values = as_pandas(given)
         label = "y" if role == "target" else role
         if values is None:
@@ -108,6 +97,6 @@ def from_arrays(
         content.names.append(f"({label})" if label in content.names else label)
         content.columns.append(with_plain_type(pd.DataFrame(values).iloc[:, 0]))
         options = replace(options, **{role: content.names[-1]})  # type: ignore[arg-type]
-    if content.index is None and isinstance(y, pd.Series | pd.DataFrame):
+    if content.index is None and isinstance(y := by_role["target"], pd.Series | pd.DataFrame):
         content.index = y.index
-    return assemble(name, content, options, remarks)
+    return assemble(name, content, options, [])
