@@ -54,7 +54,7 @@ VARIANTS = {
     "no-curves": _prior(curves=None),
     "shorter-curves": _changed("terms.curves.SEARCH", most_functions=24),
     "free-choice-of-curves": _changed("terms.curves.SEARCH", evidence_per_choice=0),
-    "no-compression": _changed("tails.RULES", (*_TALL, "wide"), trigger=math.inf),
+    "no-compression": _changed("tails.RULES", (*_TALL, "wide"), trigger=1e99),
     "no-relevances": _prior(without_relevances(_AUTO)),
     "firmer-relevances": _prior(
         inputs=GroupPrior(0.5, 1, 2), direct=GroupPrior(0.3, 1, 2), steps=GroupPrior(0.1, 1, 2)

@@ -172,3 +172,12 @@ def test_any_target_gives_ordered_finite_predictions_in_its_range(seed, n_rows, 
     assert np.isfinite([*model.predict(new, return_std=True), *quantiles.T]).all() and (np.diff(quantiles) >= 0).all()
     assert y.min() > y.max() - y.min() or quantiles.min() >= 0
     assert np.isfinite(model.log_predictive_density(X, y)).all()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("noise", ["auto", "gaussian"])
+def test_targets_of_wildly_different_sizes_have_finite_densities(noise):
+    X = np.random.default_rng(0).normal(size=(120, 3))
+    for y in np.exp(20 * X[:, 0]), np.r_[[-999] * 8, X[8:, 0]]:
+        model = BayesianNetRegressor(noise=noise, **SHORT).fit(X, y)
+        assert np.isfinite([model.log_predictive_density(X, y), *model.predict(X, return_std=True)]).all()

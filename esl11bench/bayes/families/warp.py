@@ -25,6 +25,7 @@ class WarpShape(NamedTuple):
 
 
 SHAPE = WarpShape()
+_FINEST = 1e-11  # share of the whole that a segment spans or rises, at least, lest it be lost to rounding
 
 
 def places(knots: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,6 +62,7 @@ class Warp:
     def at_knots(self, coefficients: np.ndarray) -> np.ndarray:
         """The scores of the knots, shaped (..., knot), for coefficients shaped (..., coefficient)."""
         rises = self.widths * np.exp(coefficients @ self.basis.T)
+        rises = np.maximum(rises, _FINEST * rises.sum(-1, keepdims=True))
         scores = np.concatenate([np.zeros_like(rises[..., :1]), rises.cumsum(-1)], axis=-1)
         scores -= (scores @ self.shares)[..., None]
         return scores / np.sqrt(scores**2 @ self.shares)[..., None]
@@ -91,7 +93,7 @@ def _normalising_asinh(values: np.ndarray, weights: np.ndarray) -> tuple[float, 
     for origin in 0.0, median, 1.0:
         distances = np.abs(values - origin)
         # A width below the nearest distances would reward a spike at the origin.
-        narrowest = min(np.quantile(distances[distances > 0], 0.05), 0.25)
+        narrowest = np.clip(np.quantile(distances[distances > 0], 0.05), 100 * _FINEST, 0.25)
         for width in np.geomspace(narrowest, 0.5, SHAPE.n_softenings):
             scores = np.arcsinh((values - origin) / width)
             variance = np.average((scores - np.average(scores, weights=weights)) ** 2, weights=weights)

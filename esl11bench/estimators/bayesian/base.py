@@ -4,7 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from numbers import Integral
 from typing import ClassVar, Self
 
@@ -41,6 +41,7 @@ from esl11bench.estimators.settings import (
     instance_of,
     one_of,
     whole,
+    with_constructor,
 )
 from esl11bench.migrations.bayesian_nets import upgraded_net
 from esl11bench.network import Dense, Network
@@ -57,7 +58,10 @@ def _counted(setting: int | str) -> int | None:
     return None if isinstance(setting, str) else int(setting)
 
 
+@with_constructor
 class SampledNet(TableEstimator):
+    """Reads the table, chooses the model and runs the chains. Subclasses say what the targets are."""
+
     _named_priors: ClassVar[dict[str, Defaults]]
     _allowed: ClassVar[Settings] = {
         "hidden_layer_sizes": COUNT | SEQUENCE | AUTO,
@@ -73,44 +77,24 @@ class SampledNet(TableEstimator):
         "max_memory_mb": POSITIVE,
     }
 
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] | str = "auto",
-        *,
-        network: Network | None = None,
-        activation: str = "tanh",
-        prior: str | NetPrior = "auto",
-        ard: bool = False,
-        until: str = "predictions",
-        time_limit: float | None = None,
-        n_chains: int = 2,
-        n_warmup: int | str = "auto",
-        n_draws: int | str = "auto",
-        step_size: float | str = "auto",
-        max_steps: int | str = "auto",
-        max_memory_mb: float = 256,
-        scaling: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes  # type: ignore[assignment]
-        self.network = network
-        self.activation = activation
-        self.prior = prior
-        self.ard = ard
-        self.until = until
-        self.time_limit = time_limit
-        self.n_chains = n_chains
-        self.n_warmup = n_warmup
-        self.n_draws = n_draws
-        self.step_size = step_size
-        self.max_steps = max_steps
-        self.max_memory_mb = max_memory_mb
-        self.scaling = scaling
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    hidden_layer_sizes: int | Sequence[int] | str = "auto"  # type: ignore[assignment]
+    _: KW_ONLY
+    network: Network | None = None
+    activation: str = "tanh"
+    prior: str | NetPrior = "auto"
+    ard: bool = False
+    until: str = "predictions"
+    time_limit: float | None = None
+    n_chains: int = 2
+    n_warmup: int | str = "auto"
+    n_draws: int | str = "auto"
+    step_size: float | str = "auto"
+    max_steps: int | str = "auto"
+    max_memory_mb: float = 256
+    scaling: str = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Seed = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,8 +1,8 @@
 """The Bayesian net for a number."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import KW_ONLY, replace
 from numbers import Real
 from typing import ClassVar
 
@@ -10,17 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from esl11bench.aliases import Matrix, MatrixLike, Seed
+from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.bayes.cases import Cases, cases_without_copies
 from esl11bench.bayes.extrapolation import measure_extrapolation
 from esl11bench.bayes.families import NOISES
 from esl11bench.bayes.families.base import Family, NumericPredictive, Predictive, Targets
 from esl11bench.bayes.fitted import FittedNet
-from esl11bench.bayes.priors import FOR_REGRESSORS, NetPrior
+from esl11bench.bayes.priors import FOR_REGRESSORS
 from esl11bench.errors import InputError
 from esl11bench.estimators.bayesian.fitted import BayesianNet, check_share
-from esl11bench.estimators.settings import AUTO, NONE, Allowed, Settings, one_of
-from esl11bench.network import Network
+from esl11bench.estimators.settings import AUTO, NONE, Allowed, Settings, one_of, with_constructor
 from esl11bench.training.scaling import Inputs
 
 Bounds = tuple[float | None, float | None]
@@ -34,6 +33,7 @@ def _are_bounds(value: object) -> bool:
     return isinstance(low, Real) and isinstance(high, Real) and low < high
 
 
+@with_constructor
 class BayesianNetRegressor(RegressorMixin, BayesianNet):
     """A Bayesian neural net for one number, be it a measurement, a count or an amount.
 
@@ -80,39 +80,10 @@ class BayesianNetRegressor(RegressorMixin, BayesianNet):
         "bounds": AUTO | NONE | Allowed("a pair (low, high) of rising numbers or None", _are_bounds),
     }
 
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] | str = "auto",
-        *,
-        network: Network | None = None,
-        activation: str = "tanh",
-        prior: str | NetPrior = "auto",
-        noise: str = "auto",
-        warp: str = "auto",
-        bounds: str | Bounds | None = "auto",
-        ard: bool = False,
-        until: str = "predictions",
-        time_limit: float | None = None,
-        n_chains: int = 2,
-        n_warmup: int | str = "auto",
-        n_draws: int | str = "auto",
-        step_size: float | str = "auto",
-        max_steps: int | str = "auto",
-        max_memory_mb: float = 256,
-        scaling: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            hidden_layer_sizes, network=network, activation=activation, prior=prior, ard=ard, until=until,
-            time_limit=time_limit, n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws, step_size=step_size,
-            max_steps=max_steps, max_memory_mb=max_memory_mb, scaling=scaling, n_jobs=n_jobs, verbose=verbose,
-            random_state=random_state,
-        )  # fmt: skip
-        self.noise = noise
-        self.warp = warp
-        self.bounds = bounds
+    _: KW_ONLY
+    noise: str = "auto"
+    warp: str = "auto"
+    bounds: str | Bounds | None = "auto"
 
     def _learn_targets(self, y: np.ndarray) -> int:
         return 1
