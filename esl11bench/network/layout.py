@@ -61,6 +61,15 @@ class Layout:
         return int(self.tables.layers[0, t.N_DIRECT])
 
     @property
+    def level_weights(self) -> slice:
+        """The rows that categories look up, shaped (level, unit of the first layer)."""
+        return slice(self.spans[-1].biases.stop, self.size)
+
+    @property
+    def n_levels(self) -> int:
+        return (self.size - self.level_weights.start) // self.spans[0].weight_shape[-1]
+
+    @property
     def n_decayed(self) -> int:
         """Weight decay applies to this many leading parameters: all but the output biases."""
         return self.spans[-1].biases.start
@@ -113,8 +122,11 @@ def _layers_with_direct_units(network: Network, n_direct: int) -> tuple[Layer, .
     return replace(first, units=first.units + n_direct), *later
 
 
-def lay_out(network: Network, n_direct: int = 0) -> Layout:
-    """With `n_direct`, that many more units lead a dense first layer. They are linear, and add to the first outputs."""
+def lay_out(network: Network, n_direct: int = 0, n_levels: int = 0) -> Layout:
+    """With `n_direct`, that many more units lead a dense first layer. They are linear, and add to the first outputs.
+
+    With `n_levels`, that layer also has so many rows of weights for the levels of categories.
+    """
     layers = _layers_with_direct_units(network, n_direct) if n_direct else network.layers
     shapes = network.shapes
     rows = np.zeros((len(layers), t.N_COLUMNS), np.int64)
@@ -134,6 +146,8 @@ def lay_out(network: Network, n_direct: int = 0) -> Layout:
         # One more row holds the padding; whole lines let a single case be stored a vector at a time.
         n_unit_rows += whole_lines(row[t.N_DIRECT]) + whole_lines(row[t.N_OUT] - row[t.N_DIRECT] + 1)
     rows[1:, t.IN_AT] = rows[:-1, t.OUT_AT] + rows[:-1, t.N_DIRECT]
+    rows[0, t.LEVELS_AT] = n_parameters
+    n_parameters += n_levels * rows[0, t.N_OUT]
 
     index = [t.plain_rows(rows)]
     for row, layer, below in zip(rows, layers, shapes, strict=False):
@@ -146,4 +160,9 @@ def lay_out(network: Network, n_direct: int = 0) -> Layout:
 
 
 # The tables belong to the kernels of the day, so a pickle keeps only the network.
-register("layout", Layout, lambda layout: {"network": layout.network, "n_direct": layout.n_direct}, lay_out)
+register(
+    "layout",
+    Layout,
+    lambda layout: {"network": layout.network, "n_direct": layout.n_direct, "n_levels": layout.n_levels},
+    lay_out,
+)

@@ -93,7 +93,7 @@ class Descender:
         n_cases = problem.n_cases
         batch_size = int(min(settings.batch_size or n_cases, n_cases))
         state = self._state(problem, settings)
-        rows = make_rows(*problem.inputs, problem.targets, problem.loss_kind)
+        rows = make_rows(problem.inputs.X, problem.inputs.offsets, problem.targets, problem.loss_kind)
         take_steps = choose_stepper(problem, rows, batch_size, is_adam=settings.solver == "adam")
         steps_per_call = 1 + int(_LINKS_PER_CALL / (take_steps.links_per_case + 1000) / max(batch_size, 8))
         runaway = _RUNAWAY * max(1.0, float(np.abs(problem.targets).max()))

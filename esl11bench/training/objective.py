@@ -16,6 +16,7 @@ from esl11bench.training.scaling import SPARSE_BELOW, Inputs
 
 NOTHING = aligned_zeros(0)  # in place of a gradient or of outputs that are not wanted
 _LINKS_PER_CALL = 2e9  # about a tenth of a second, so that Ctrl-C is heard
+_LOOKUP_WORK = 12  # for each weight that a case looks up
 _VALUES_PER_CALL = 1 << 22
 
 
@@ -24,6 +25,8 @@ def gradient_work(layout: Layout, inputs: Inputs) -> float:
     network = layout.network
     per_case = 4.0 * network.n_links + 100 * sum(map(math.prod, network.shapes[1:]))
     per_case += 4 * layout.n_direct * network.n_inputs
+    if inputs.levels is not None:
+        per_case += _LOOKUP_WORK * (inputs.levels.shape[1] + 1) * layout.spans[0].weight_shape[-1]
     if inputs.offsets is not None:
         n_first_weights = math.prod(layout.spans[0].weight_shape)
         per_case -= 4 * n_first_weights * (1 - inputs.density / SPARSE_BELOW)
@@ -104,6 +107,7 @@ def starting_point(layout: Layout, rng: np.random.Generator, half_range: float |
     if half_range is not None:
         return rng.uniform(-half_range, half_range, layout.size).astype(np.float32)
     parameters = rng.uniform(-1, 1, layout.size).astype(np.float32)
+    parameters[layout.level_weights] = 0
     for span in layout.spans:
         parameters[span.weights] *= np.sqrt((6 if span.activation == "relu" else 3) / span.fan_in)
         parameters[span.biases] *= 1 / span.fan_in

@@ -35,6 +35,7 @@ class Inputs(NamedTuple):
 
     X: Any  # a Matrix, whose kind `offsets` tells and mypy cannot
     offsets: np.ndarray | None = None
+    levels: np.ndarray | None = None  # (row, category): further inputs, for which a Bayesian net looks up weights
 
     @property
     def density(self) -> float:
@@ -42,7 +43,7 @@ class Inputs(NamedTuple):
         return self.X.size / (self.X.shape[0] * self.X.shape[1])
 
     def take(self, rows: Selection) -> "Inputs":
-        return Inputs(self.X[rows], self.offsets)
+        return Inputs(self.X[rows], self.offsets, None if self.levels is None else self.levels[rows])
 
     def dense(self) -> np.ndarray:
         return self.X if self.offsets is None else dense(self.X) + self.offsets

@@ -14,7 +14,7 @@ from scipy import sparse
 from esl11bench import InputError
 from esl11bench.kernels.net import frame
 from esl11bench.kernels.net import tables as t
-from esl11bench.kernels.net.batch import batch_workspace, run_batch
+from esl11bench.kernels.net.batch import batch_workspace, make_batch, part_of, run_batch
 from esl11bench.kernels.sgd import Descent, is_bounded, make_rows
 from esl11bench.network import AveragePool, Dense, LocallyConnected, MaxPool, Network, SharedWeight, lecun_net, lenet5
 from esl11bench.network.layers import output_shape
@@ -101,6 +101,46 @@ def full_batch(problem, parameters):
     return loss, gradient, outputs.reshape(problem.n_cases, -1)
 
 
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize(("n_units", "n_direct"), [(1, 0), (20, 2), (32, 1), (47, 0)])
+def test_a_looked_up_level_is_an_indicator_column(n_units, n_direct, is_sparse):
+    layers = [Dense(n_units), Dense(5), Dense(2)]
+    problem, _ = random_problem(Network(7, layers), 300, t.MULTINOMIAL, n_direct=n_direct, is_sparse=is_sparse)
+    rng = np.random.default_rng(1)
+    levels = rng.integers([0, 30, 33], [30, 33, 90], (300, 3))
+    layout = lay_out(Network(7, layers), n_direct, 90)
+    parameters = rng.normal(0, 0.3, layout.size).astype(np.float32)
+    looked_up = Problem(layout, problem.inputs._replace(levels=levels), problem.targets, problem.loss_kind)
+
+    indicators = Inputs(np.hstack([np.eye(90)[levels].sum(1), problem.inputs.dense()]))
+    expanded = Problem(lay_out(Network(97, layers), n_direct), indicators, problem.targets, problem.loss_kind)
+    n_looked_up = 90 * (n_units + n_direct)
+    expected_loss, expected = twin(expanded, np.roll(parameters, n_looked_up))
+    loss, gradient, _ = full_batch(looked_up, parameters)
+    assert_close(loss, expected_loss)
+    assert_close(np.roll(gradient, n_looked_up), expected)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize(("first_block", "n_blocks"), [(0, 1), (1, 2), (3, 5)])
+def test_a_part_of_a_batch_is_a_batch_of_those_cases(first_block, n_blocks, is_sparse):
+    problem, _ = random_problem(NETWORKS["book"], 150, t.BERNOULLI, is_sparse=is_sparse)
+    rng = np.random.default_rng(1)
+    layout = lay_out(NETWORKS["book"], 1, 9)
+    inputs = problem.inputs._replace(levels=rng.integers(9, size=(150, 2)))
+    problem = Problem(layout, inputs, problem.targets, problem.loss_kind)
+    parameters = rng.normal(0, 0.3, layout.size).astype(np.float32)
+    batch = make_batch(layout.tables, *inputs, problem.targets, problem.loss_kind, most_block=32)
+    gradient = np.full_like(parameters, np.nan)
+    work = batch_workspace(layout.tables, batch)
+    loss = run_batch(gradient, gradient[:0], parameters, layout.tables, part_of(batch, first_block, n_blocks), work)
+    expected_loss, expected, _ = full_batch(
+        problem.take(np.arange(150)[32 * first_block :][: 32 * n_blocks]), parameters
+    )
+    assert_close(loss, expected_loss)
+    assert_close(gradient, expected)
+
+
 def start_descent(problem, parameters, *, adam=False, decay=0.0, momentum=1.0):
     size = frame.whole_lines(len(parameters))
     arrays = [frame.aligned_zeros(size if wanted else 0) for wanted in (True, True, adam, adam)]
@@ -109,7 +149,7 @@ def start_descent(problem, parameters, *, adam=False, decay=0.0, momentum=1.0):
 
 
 def take_steps(path, state, problem, order, batch_size, rates, *, updates_done=0):
-    rows = make_rows(*problem.inputs, problem.targets, problem.loss_kind)
+    rows = make_rows(problem.inputs.X, problem.inputs.offsets, problem.targets, problem.loss_kind)
     stepper = STEPPERS[path](problem, rows, batch_size)
     return stepper(state, np.array(rates, float), updates_done, order.astype(np.int32), rows)
 

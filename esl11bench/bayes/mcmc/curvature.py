@@ -58,6 +58,9 @@ def _geometry(model: Model, training: TrainingSet) -> Geometry:
         input_squares[first.weights] = np.repeat(squares, n_units)
         if len(layout.spans) > 1:
             mean_squares = np.where(is_fixed[first.weights][::n_units], 0, squares / total_weight)
+    if (levels := training.inputs.levels) is not None:
+        counts = np.bincount(levels.ravel(), np.repeat(case_weights, levels.shape[1]), layout.n_levels)
+        input_squares[layout.level_weights] = np.repeat(counts, n_units)
     return Geometry(
         input_squares=input_squares,
         group_labels=hierarchy.group_labels,
@@ -92,7 +95,7 @@ def _for_unit_inputs(layout: Layout, total_weight: float) -> tuple[np.ndarray, n
 
 
 def _column_squares(training: TrainingSet, case_weights: np.ndarray) -> np.ndarray:
-    X, offsets = training.inputs
+    X, offsets, _ = training.inputs
     if offsets is None:
         return np.einsum("ij,ij,i->j", X, X, case_weights, dtype=float)
     X = X.astype(float)

@@ -111,7 +111,7 @@ class RowSpace:
         shares = coordinates.astype(float) @ self.axes.T
         if not self.anchors:
             return shares
-        anchors, offsets = self.anchors
+        anchors, offsets, _ = self.anchors
         rows = shares @ anchors.astype(float)
         return rows if offsets is None else rows + np.outer(shares.sum(1), offsets)
 

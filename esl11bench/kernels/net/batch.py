@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from esl11bench.aliases import Matrix
-from esl11bench.kernels.jit.compiler import kernel
+from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.net.backprop import block_backward, block_forward
 from esl11bench.kernels.net.frame import (
     Workspace,
@@ -18,10 +19,13 @@ from esl11bench.kernels.net.frame import (
     row_stride,
     whole_lines,
 )
-from esl11bench.kernels.net.sparse import NOT_SPARSE, Compressed, compress, sparse_multiply
-from esl11bench.kernels.net.tables import BIASES_AT, N_IN, N_OUT, Tables
+from esl11bench.kernels.net.levels import add_level_gradient, sum_levels
+from esl11bench.kernels.net.sparse import NOT_SPARSE, Compressed, add_sparse_transposed, compress, sparse_multiply
+from esl11bench.kernels.net.tables import BIASES_AT, LARGEST_BLOCK, LEVELS_AT, N_IN, N_OUT, Tables
+from esl11bench.kernels.net.weighted import weighted_forward
 from esl11bench.kernels.simd.matrices import ADD, fill, multiply, padded, transpose
 from esl11bench.kernels.simd.pointers import address, flush_denormals, restore_denormals
+from esl11bench.kernels.simd.vectors import load, store
 
 
 class Batch(NamedTuple):
@@ -34,8 +38,9 @@ class Batch(NamedTuple):
     inputs: np.ndarray  # (block, input, case) with a last row of padding; empty if sparse
     targets: np.ndarray  # (block, target, case) with a last row of case weights
     by_case: Compressed
-    by_input: Compressed
+    by_input: Compressed  # the same values; a part of a batch has none
     offsets: np.ndarray  # sparse only: added to every case, and followed by a 1
+    levels: np.ndarray  # (case, category): the rows of weights that each case looks up
 
 
 def blocked(rows: np.ndarray, last_row: np.ndarray | float, block: int) -> np.ndarray:
@@ -52,20 +57,45 @@ def blocked(rows: np.ndarray, last_row: np.ndarray | float, block: int) -> np.nd
 
 
 def make_batch(
-    tables: Tables, X: Matrix, offsets: np.ndarray | None, targets: np.ndarray | None = None, loss_kind: int = 0
-) -> Batch:
+    tables: Tables, X: Matrix, offsets: np.ndarray | None, levels: np.ndarray | None = None,
+    targets: np.ndarray | None = None, loss_kind: int = 0, most_block: int = LARGEST_BLOCK,
+) -> Batch:  # fmt: skip
     """X is dense, or sparse with `offsets` added to each row. `targets` ends in a column of case weights."""
     n_cases = X.shape[0]
-    block = block_size(tables, n_cases, n_inputs(tables) if offsets is None else 0)
+    block = min(block_size(tables, n_cases, n_inputs(tables) if offsets is None else 0), most_block)
     nothing = aligned_zeros(0)
-    n_targets = 0 if targets is None else targets.shape[1] - 1
-    blocked_targets = nothing if targets is None else blocked(targets[:, :-1], targets[:, -1], block)
+    batch = Batch(
+        n_cases=n_cases,
+        block=block,
+        loss_kind=loss_kind,
+        n_targets=0 if targets is None else targets.shape[1] - 1,
+        inputs=blocked(X, tables.pad_values[0], block) if offsets is None else nothing,
+        targets=nothing if targets is None else blocked(targets[:, :-1], targets[:, -1], block),
+        by_case=NOT_SPARSE,
+        by_input=NOT_SPARSE,
+        offsets=nothing,
+        levels=np.zeros((n_cases, 0), np.int32) if levels is None else np.array(levels, np.int32, order="C"),
+    )
     if offsets is None:
-        inputs = blocked(X, tables.pad_values[0], block)
-        return Batch(n_cases, block, loss_kind, n_targets, inputs, blocked_targets, NOT_SPARSE, NOT_SPARSE, nothing)
+        return batch
     by_input = NOT_SPARSE if targets is None else compress(X.T)
-    offsets = np.append(offsets, 1).astype(np.float32)
-    return Batch(n_cases, block, loss_kind, n_targets, nothing, blocked_targets, compress(X), by_input, offsets)
+    return batch._replace(by_case=compress(X), by_input=by_input, offsets=np.append(offsets, 1).astype(np.float32))
+
+
+@helper
+def part_of(batch: Batch, first_block: int, n_blocks: int) -> Batch:
+    """The cases in some adjacent blocks, which are not copied."""
+    n_all_blocks = (batch.n_cases + batch.block - 1) // batch.block
+    first = first_block * batch.block
+    by_case = batch.by_case
+    return Batch(
+        min(n_blocks * batch.block, batch.n_cases - first), batch.block, batch.loss_kind, batch.n_targets,
+        batch.inputs[len(batch.inputs) // n_all_blocks * first_block :],
+        batch.targets[len(batch.targets) // n_all_blocks * first_block :],
+        Compressed(by_case.starts[first:], by_case.indices, by_case.values),
+        Compressed(by_case.starts[:0], by_case.indices[:0], by_case.values[:0]),
+        batch.offsets, batch.levels[first:],
+    )  # fmt: skip
 
 
 def batch_workspace(tables: Tables, batch: Batch) -> Workspace:
@@ -111,6 +141,8 @@ def run_batch(
             w, n_units, biases, offsets + n_in, 0,
         )  # fmt: skip
 
+    n_categories = batch.levels.shape[1]
+    levels_at = frame.layers[LEVELS_AT]
     loss = 0.0
     for first in range(0, n_cases, batch.block):
         count = min(batch.block, n_cases - first)
@@ -118,7 +150,15 @@ def run_batch(
         x = address(batch.inputs) + at * (n_in + 1)
         if sparse:
             transpose(count, n_units, frame.units, stride, by_case + first * step, frame.index, step)
-        linear = block_forward(frame, w, x, count, sparse)
+        levels = address(batch.levels) + first * n_categories
+        if n_categories:
+            if not sparse:
+                weighted_forward(frame.units, x, w, frame.panels, frame.layers, frame.index, padded(count), stride)
+            sum_levels(frame.scratch, step, w + levels_at, levels, count, n_categories, n_units)
+            transpose(count, n_units, frame.deltas, stride, frame.scratch, frame.index, step)
+            for i in range(0, n_units * stride, LANES):
+                store(frame.units, i, load(frame.units, i) + load(frame.deltas, i))
+        linear = block_forward(frame, w, x, count, sparse or n_categories > 0)
         if len(outputs):
             for case in range(count):
                 for output in range(n_outputs):
@@ -129,13 +169,37 @@ def run_batch(
             loss += block_backward(frame, g, w, x, targets, case_weights, batch.loss_kind, count, sparse)
             if sparse:
                 transpose(n_units, count, by_case + first * step, step, frame.deltas, frame.index, stride)
+            if n_categories:
+                transpose(n_units, count, frame.scratch, step, frame.deltas, frame.index, stride)
+                add_level_gradient(g + levels_at, frame.scratch, step, levels, count, n_categories, n_units)
 
-    if sparse and learning:
+    if sparse and learning and len(batch.by_input.starts):
         inputs = batch.by_input
         sparse_multiply(
             n_in, n_units, g, n_units,
             address(inputs.starts), address(inputs.indices), address(inputs.values),
             by_case, step, g + frame.layers[BIASES_AT], offsets, 1,
         )  # fmt: skip
+    elif sparse and learning:
+        multiply(
+            n_in,
+            n_units,
+            1,
+            g,
+            frame.index,
+            n_units,
+            offsets,
+            1,
+            0,
+            g + frame.layers[BIASES_AT],
+            frame.index,
+            0,
+            g,
+            ADD,
+        )
+        cases = batch.by_case
+        add_sparse_transposed(
+            n_cases, n_units, g, address(cases.starts), address(cases.indices), address(cases.values), by_case, step
+        )
     restore_denormals(mode)
     return loss

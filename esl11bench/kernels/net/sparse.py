@@ -61,3 +61,16 @@ def sparse_multiply(
             store_until(out + i * out_step, middle, width, sum_middle)
             if _VECTORS == 3:
                 store_until(out + i * out_step, high, width, sum_high)
+
+
+@helper
+def add_sparse_transposed(
+    rows: int, width: int, out: Pointer, starts: Pointer, indices: Pointer, values: Pointer, b: Pointer, b_step: int
+) -> None:
+    """out[j, :width] += sum over i of a[i, j] * b[i, :width]. It is slower than a product with a stored transpose."""
+    for i in range(rows):
+        for column in range(0, width, LANES):
+            factor = load_until(b + i * b_step, column, width)
+            for entry in range(starts[i], starts[i + 1]):
+                row = out + indices[entry] * width
+                store_until(row, column, width, fma(factor, values[entry], load_until(row, column, width)))

@@ -16,7 +16,8 @@ QUADS = 13  # 1 for a pooling layer whose 2 x 2 windows do not overlap
 N_DIRECT = 14  # leading units of the first layer that stay linear, skip the other layers and add to the outputs
 IN_AT = 15  # where a later layer's inputs start among the units
 GATHER_AT, SCATTER_AT, SCRATCH_AT = range(16, 19)  # for single cases; set by single_plan
-N_COLUMNS = 19
+LEVELS_AT = 19  # of the first layer: where the rows of weights that categories look up start, after all the others
+N_COLUMNS = 20
 
 LAYER_KINDS = range(5)
 DENSE, LOCAL, SHARED, MAX_POOL, AVERAGE_POOL = LAYER_KINDS
