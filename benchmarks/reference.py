@@ -3,6 +3,8 @@
     python -m benchmarks.reference                                # every cell that the presets list and it lacks
     python -m benchmarks.reference tabular --methods svm --again  # after a change to that method's code
     python -m benchmarks.reference tabular --methods svm --drop   # the same, with no time to fit it now
+    python -m benchmarks.reference tabarena                       # on those of its sets that can be had
+    python -m benchmarks.reference nips2003                       # likewise zip and mnist
     python -m benchmarks.reference --status
 
 Each method's cells are merged into the reference as soon as it has finished. Until then they are kept under --work,
@@ -15,19 +17,30 @@ from pathlib import Path
 
 from esl11bench import load_dataset
 from esl11bench.harness.console import plain_console
-from esl11bench.harness.data.catalogue import SUITE_SETS
-from esl11bench.harness.data.suites import HALVES, SUITES, find_set, suite_names
+from esl11bench.harness.data.catalogue import DataFolder
+from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.data.suites import HALVES, SUITES, in_half
+from esl11bench.harness.data.tabarena.sets import ARENA_SETS, TABARENA, ArenaLoader
 from esl11bench.harness.execution.running import Runner, RunOptions
+from esl11bench.harness.reference.arena import load_sets
 from esl11bench.harness.reference.calibration import calibration_seconds
-from esl11bench.harness.reference.dividing import preset_method, read_preset
-from esl11bench.harness.reference.shipped import FOLDER, About, Provenance, Shipped, recipe
+from esl11bench.harness.reference.dividing import (
+    BOOK_PRESETS,
+    SHIPPING_PRESETS,
+    preset_method,
+    read_preset,
+    suite_splits,
+    suite_task,
+)
+from esl11bench.harness.reference.shipped import FOLDER, About, KeptColumns, Provenance, Shipped, recipe
 from esl11bench.harness.results.records import Cell, Identity
 from esl11bench.harness.results.store import open_store
 from esl11bench.harness.results.study import StoredStudy
 from esl11bench.harness.study.methods import check_library
-from esl11bench.harness.study.plan import make_plan
+from esl11bench.harness.study.plan import Spared, make_plan
+from esl11bench.harness.study.spec import Source
 
-CPU_LIMIT = 900  # seconds for a cell. Processor time, so that a busy machine times nothing out
+CPU_LIMIT = 900  # seconds for a cell of a standard suite. Processor time, so that a busy machine times nothing out
 NUMERICAL_LIBRARIES = ("catboost", "lightgbm", "numba", "numpy", "scikit-learn", "scipy", "xgboost")
 
 
@@ -36,14 +49,24 @@ def current_recipe(suite: str, name: str) -> str:
 
 
 def lacking_sets(shipped: Shipped, suite: str, method: str) -> list[str]:
-    made = shipped.about.methods.get(method)
+    made, n_splits = shipped.about.methods.get(method), suite_splits(suite, shipped)
     if made is None or made.recipe != current_recipe(suite, method):
-        return suite_names(suite)
+        return list(n_splits)
+    features = read_preset(suite).features
     return [
         name
-        for name in suite_names(suite)
-        if any(Identity(name, "all", method, split) not in shipped.cells for split in range(SUITE_SETS[name].splits))
+        for name, count in n_splits.items()
+        if any(Identity(name, kind, method, split) not in shipped.cells for kind in features for split in range(count))
     ]
+
+
+def load(suite: str, names: list[str]) -> list[Dataset]:
+    """With ESL11BENCH_DATA, TabArena's sets are those in that folder, and OpenML is not asked for the rest."""
+    if suite != TABARENA:
+        return [load_dataset(name) for name in names]
+    folder = DataFolder.choose()
+    wanted = [name for name in names if folder.is_cache or ArenaLoader(folder).is_local(ARENA_SETS[name])]
+    return load_sets([Source(name=name) for name in wanted], folder, plain_console())[0]
 
 
 def library_versions(cells: Iterable[Cell]) -> dict[str, str]:
@@ -52,13 +75,16 @@ def library_versions(cells: Iterable[Cell]) -> dict[str, str]:
     return {name: versions[name] for name in sorted(versions) if name.lower().startswith(NUMERICAL_LIBRARIES)}
 
 
-def fit(suite: str, method: str, datasets: list[str], folder: Path, jobs: int | None) -> Shipped:
-    """A cell that timed out is a result. Any other failure is a fault to mend, and is not shipped."""
+def fit(suite: str, method: str, datasets: list[Dataset], folder: Path, jobs: int | None, older: About) -> Shipped:
+    """A cell that timed out is a result. Any other failure is a fault to mend, and is not shipped.
+
+    Features that the `older` scores were selected with are not selected again.
+    """
     preset = read_preset(suite)
     chosen = preset_method(suite, method)
     check_library(chosen)
-    plan = make_plan(preset, [load_dataset(name) for name in datasets], [chosen])
-    options = RunOptions(jobs=jobs, retry_failed=True, cpu_timeout=CPU_LIMIT)
+    plan = make_plan(preset, datasets, [chosen], task=suite_task(suite), spared=Spared(columns=older.columns))
+    options = RunOptions(jobs=jobs, retry_failed=True, cpu_timeout=CPU_LIMIT if suite in SUITES else None)
     with Runner(options, plain_console(), threads=1, folders=[]) as runner:
         schedule = runner.schedule(plan, folder)
         with open_store(folder) as store:
@@ -79,6 +105,13 @@ def fit(suite: str, method: str, datasets: list[str], folder: Path, jobs: int | 
         metrics=list(dict.fromkeys(metric for cell in cells.values() for metric in cell.scores)),
         methods={method: made},
         datasets=manifest.datasets,
+        selections=[
+            KeptColumns(
+                dataset=at.dataset, features=at.features, split=at.split, columns=" ".join(map(str, kept.columns))
+            )
+            for at, kept in study.selections.items()
+            if kept.is_ok
+        ],
     )
     return Shipped(about, cells)
 
@@ -90,38 +123,47 @@ def merge(suite: str, newer: Shipped, into: Path) -> None:
         shipped.write(suite, into)
 
 
+def drop(suite: str, methods: list[str], folder: Path) -> None:
+    """On every set and at once, so that no score of the old code is left beside the new."""
+    shipped = Shipped.read(suite, folder)
+    if shipped.about.methods.keys() & set(methods):
+        for method in methods:
+            shipped.drop(method)
+        shipped.write(suite, folder)
+
+
 def rewrite(suite: str, method: str, options: argparse.Namespace) -> None:
-    names = suite_names(suite, options.half)
-    if options.datasets:
-        names = [name for name in names if SUITE_SETS[name] in map(find_set, options.datasets.split(","))]
     shipped = Shipped.read(suite, options.into)
-    if (options.again or options.drop) and method in shipped.about.methods:
-        shipped.drop(method)  # on every set and at once, so that no score of the old code is left beside the new
-        shipped.write(suite, options.into)
+    names = list(suite_splits(suite, shipped))
+    if options.half:
+        names = in_half(names, options.half, suite)
+    if options.datasets:
+        names = [name for name in names if name.casefold() in options.datasets.casefold().split(",")]
     lacking = lacking_sets(shipped, suite, method)
-    names = [name for name in names if name in lacking]
-    if names and not options.drop:
-        merge(suite, fit(suite, method, names, options.work / suite / method, options.jobs), options.into)
+    if datasets := load(suite, [name for name in names if name in lacking]):
+        newer = fit(suite, method, datasets, options.work / suite / method, options.jobs, shipped.about)
+        merge(suite, newer, options.into)
 
 
 def show_status(suite: str, folder: Path) -> None:
     shipped = Shipped.read(suite, folder)
+    names = list(suite_splits(suite, shipped))
+    parts = {"sets": names} if suite in BOOK_PRESETS else {half: in_half(names, half, suite) for half in HALVES}
     print(suite)
     for method in dict.fromkeys([*read_preset(suite).methods, *shipped.about.methods]):
         cells = [cell for identity, cell in shipped.cells.items() if identity.method == method]
-        lacking = lacking_sets(shipped, suite, method)
-        halves = []
-        for half in HALVES:
-            names = suite_names(suite, half)
-            halves.append(f"{half} {len(set(names) - set(lacking)):2} of {len(names)}")
+        lacking = set(lacking_sets(shipped, suite, method))
+        counts = ", ".join(f"{part} {len(set(sets) - lacking):2} of {len(sets)}" for part, sets in parts.items())
         seconds = sum(cell.cpu_seconds or 0 for cell in cells)
         n_timed_out = sum(cell.status == "timeout" for cell in cells)
-        print(f"  {method:20}{', '.join(halves)}; {seconds:6,.0f} CPU seconds; {n_timed_out} cells timed out")
+        print(f"  {method:20}{counts}; {seconds:6,.0f} CPU seconds; {n_timed_out} cells timed out")
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: {', '.join(SUITES)}")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"{', '.join(SHIPPING_PRESETS)}; default: the first four"
+    )
     parser.add_argument("--methods", metavar="A,B", help="default: those of the suite's preset")
     parser.add_argument("--datasets", metavar="A,B")
     parser.add_argument("--half", choices=HALVES)
@@ -133,14 +175,18 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--merge", type=Path, metavar="DIR", help="fit nothing; take in a reference made elsewhere")
     parser.add_argument("--status", action="store_true", help="fit nothing; show what the reference has")
     options = parser.parse_args(arguments)
-    if unknown := set(options.suites) - set(SUITES):
+    if unknown := set(options.suites) - set(SHIPPING_PRESETS):
         parser.error(f"there is no suite {unknown.pop()}")
-    for suite in options.suites or SUITES:
+    for suite in options.suites or (SHIPPING_PRESETS if options.status else SUITES):
+        names = options.methods.split(",") if options.methods else read_preset(suite).methods
+        methods = [preset_method(suite, name).name for name in names]
         if options.merge:
             merge(suite, Shipped.read(suite, options.merge), options.into)
         elif not options.status:
-            for method in options.methods.split(",") if options.methods else read_preset(suite).methods:
-                rewrite(suite, preset_method(suite, method).name, options)
+            if options.again or options.drop:
+                drop(suite, methods, options.into)
+            for method in [] if options.drop else methods:
+                rewrite(suite, method, options)
         show_status(suite, options.into)
 
 

@@ -11,6 +11,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 for pool in "OMP", "OPENBLAS":  # the tests run two at a time
     os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
+os.environ["ESL11BENCH_OFFLINE"] = "1"  # a test that downloads does so from a server of its own, and unsets this
 # A shell's background job ignores Ctrl-C, and would pass that on to the processes that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

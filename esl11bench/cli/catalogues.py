@@ -16,12 +16,16 @@ def _published(names: list[str]) -> list[str]:
     """The catalogue's names for these sets. A suite's name stands for all its sets."""
     from esl11bench.harness.data.catalogue import CATALOGUE
     from esl11bench.harness.data.suites import SUITES, suite_names
+    from esl11bench.harness.data.tabarena.published import SCORE_FILES
+    from esl11bench.harness.data.tabarena.sets import TABARENA
 
     spellings = {name.lower(): name for name in CATALOGUE}
     found = []
     for name in names:
         if name.lower() in SUITES:
             found += suite_names(name.lower())
+        elif name.lower() == TABARENA:  # its sets are OpenML's, and have no hashes here
+            found += SCORE_FILES
         elif name.lower() in spellings:
             found.append(spellings[name.lower()])
         else:
@@ -37,6 +41,7 @@ def list_datasets(data_dir: DataDir = None) -> None:
     """
     from esl11bench.harness.data.catalogue import CATALOGUE, NO_CACHE, SUITE_SETS, DataFolder
     from esl11bench.harness.data.load import DERIVED, OFFLINE
+    from esl11bench.harness.data.tabarena.sets import ARENA_SETS, ArenaLoader
 
     folder = DataFolder.choose(data_dir)
     where = "with no home folder to download them to" if folder.root == NO_CACHE else f"in {folder.root}"
@@ -52,6 +57,12 @@ def list_datasets(data_dir: DataDir = None) -> None:
         print(f"  {name:17} {entry.title}; {entry.shape}{half} ({n_here} of {len(entry.sha256)} files here)")
         print(f"  {'':17} {entry.addresses[0]}")
         print(f"  {'':17} Terms: {entry.terms}. Cite: {entry.citation}")
+    print("The suite tabarena, from OpenML, where each set states its own terms:")
+    for name, about in ARENA_SETS.items():
+        here = "; here" if ArenaLoader(folder).is_local(about) else ""
+        print(
+            f"  {name:17} OpenML task {about.openml_task}; {about.rows:,} x {about.inputs:,}; {about.half} half{here}"
+        )
     print("Made from published sets:")
     for name, description in DERIVED.items():
         print(f"  {name:17} {description}")
@@ -67,10 +78,14 @@ def fetch(names: Annotated[list[str], Argument(metavar="NAME...")], data_dir: Da
     Example: esl11bench datasets fetch arcene madelon
     """
     from esl11bench.harness.data.catalogue import DataFolder
+    from esl11bench.harness.data.load import load_dataset
+    from esl11bench.harness.data.tabarena.sets import ARENA_SETS, TABARENA
 
     folder = DataFolder.choose(data_dir)
     for name in _published(names):
         print(f"{name} is in {folder.checked(name)}")
+    for name in ARENA_SETS if TABARENA in map(str.lower, names) else ():
+        print(f"{name} has {len(load_dataset(f'{TABARENA}/{name}', data_dir).y):,} rows")
 
 
 @datasets.command()

@@ -34,20 +34,20 @@ def show_summary(study: "StoredStudy", folder: Path | None, console: "Console") 
     """Print the main tables, and return the exit code. `folder` holds the report."""
     from esl11bench.harness.console import say
     from esl11bench.harness.report.analysis import Findings
-    from esl11bench.harness.report.exhibits import pairs, published, scores
-    from esl11bench.harness.report.protocol import reference_text
+    from esl11bench.harness.report.exhibits import board, pairs, published, scores
+    from esl11bench.harness.report.protocol import paragraphs, reference_text
     from esl11bench.harness.report.table import to_terminal
+    from esl11bench.harness.results.board import placings
 
     findings = Findings(study)
-    for exhibit in (
-        scores.mean_tables,
-        published.error_table,
-        published.score_tables,
-        scores.rank_table,
-        pairs.focus_table,
-    ):
+    exhibits = [scores.mean_tables, published.error_table, published.score_tables, scores.rank_table]
+    if study.manifest.board:
+        exhibits = [board.extract_table, board.shared_table]
+    for exhibit in *exhibits, pairs.focus_table:
         for table in exhibit(findings):
             to_terminal(table, console)
+    for paragraph in paragraphs("board", "conclusion", placings(study)) if study.manifest.board else ():
+        say(console, f"\n{paragraph}")
     if study.reference_cells:
         say(console, reference_text(study))
     n_failed = sum(not cell.is_ok for cell in study.run_cells.values())

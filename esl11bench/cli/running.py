@@ -131,6 +131,7 @@ def run(
     Examples:
       esl11bench run nips2003 --jobs 2
       esl11bench run tabular --half development --estimator mymodule:MyModel
+      esl11bench run tabarena --estimator mymodule:MyModel
     """
     _carry_out(esl11bench.run_study, dict(locals()))
 

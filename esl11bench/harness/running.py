@@ -14,13 +14,17 @@ from rich.console import Console
 from esl11bench.errors import unknown
 from esl11bench.harness.arguments import Arguments, given_estimators, pickled_scorer, results_folder
 from esl11bench.harness.console import plain_console, say
+from esl11bench.harness.data.catalogue import DataFolder
 from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.data.tabarena.sets import TABARENA
 from esl11bench.harness.execution.running import Runner, RunOptions, Schedule
+from esl11bench.harness.reference import arena
 from esl11bench.harness.reference.dividing import divide, join
 from esl11bench.harness.report.build import refresh_report
 from esl11bench.harness.results.store import check_folder, open_store
 from esl11bench.harness.results.stored import Results
 from esl11bench.harness.results.study import StoredStudy
+from esl11bench.harness.stats.metrics import MIXED
 from esl11bench.harness.stats.scorers import find_metric, is_own_scorer, rehearsal
 from esl11bench.harness.study.building import addresses
 from esl11bench.harness.study.checking import check_method, check_scorer, check_selector
@@ -67,7 +71,7 @@ def carry_out(request: Request, arguments: Arguments) -> Results:
         )
         folder = out or Path(scratch)
         schedule = runner.schedule(plan, folder)
-        _check_due_methods(schedule, plan.manifest.task, runner)
+        _check_due_methods(plan, schedule, runner, console)
         if arguments["dry_run"]:
             schedule.announce(console)
             _list_cells(plan, schedule, console)
@@ -87,22 +91,26 @@ def _plan(
     console: Console,
 ) -> Plan:
     """The cells to fit here, with the reference scores of a suite in the manifest beside them."""
-    study = request.study
+    study, board = request.study, None
+    if study.suite == TABARENA and not request.tables:
+        arena.check_study(study)
+        board = arena.read_board(DataFolder.choose(request.data_dir))
     division = divide(study, estimators) if study.suite and not request.refit else None
     for note in division.notes if division else ():
         say(console, note)
     if division and division.reference:
-        datasets = _load(request, division.to_load, console)
+        datasets, notes = _load(request, division.to_load, console)
         task = common_task(datasets, division.task)
         methods = division.methods
-        shipped = {cell.identity for cell in division.reference.cells}
     else:
-        datasets = _load(request, study.datasets, console)
-        task = common_task(datasets)
+        datasets, notes = _load(request, study.datasets, console)
+        task = common_task(datasets, MIXED if board else None)
         methods = choose_methods(study, estimators, task)
-        shipped = set()
     _check_amended(request, [method.family for method in methods], console)
-    plan = make_plan(study, datasets, methods, scorer, partial(_run_splitter, runner), task, shipped)
+    spared = division.spared if division else None
+    plan = make_plan(study, datasets, methods, scorer, partial(_run_splitter, runner), task, spared)
+    plan.manifest.board = board
+    plan.manifest.notes += notes
     for line in plan.account:
         say(console, line)
     if is_own_scorer(plan.manifest.metric):
@@ -115,10 +123,13 @@ def _plan(
     return plan
 
 
-def _load(request: Request, sources: Sequence[Source], console: Console) -> list[Dataset]:
+def _load(request: Request, sources: Sequence[Source], console: Console) -> tuple[list[Dataset], list[str]]:
+    """The data sets, and notes on any that are left out."""
     if request.tables:
-        return request.tables.load(console)
-    return load_sources(sources, request.folder, request.data_dir, request.study.seed, console)
+        return request.tables.load(console), []
+    if request.study.suite == TABARENA:
+        return arena.load_sets(sources, DataFolder.choose(request.data_dir), console)
+    return load_sources(sources, request.folder, request.data_dir, request.study.seed, console), []
 
 
 def _sources(request: Request) -> dict[str, Reading]:
@@ -169,18 +180,26 @@ def _check_own_scorer(plan: Plan, scorer: PickledScorer | None, runner: Runner) 
         plan.manifest.datasets[dataset].scorer_fingerprints = {name: found}
 
 
-def _check_due_methods(schedule: Schedule, task: str, runner: Runner) -> None:
-    """Try out each method that has cells to run. One that is built in needs no trial, and so no worker."""
+def _check_due_methods(plan: Plan, schedule: Schedule, runner: Runner, console: Console) -> None:
+    """Try out each method that has cells to run. One that is built in needs no trial, and so no worker.
+
+    Where the sets are of both tasks, a method that does only one of them is taken off the sets of the other.
+    """
     selectors = {job.task.method.name: job.task.method for job in schedule.due if not job.is_cell}
-    methods = {job.task.method.name: job.task.method for job in schedule.due if job.is_cell}
+    methods = {(job.task.method.name, job.task.method.task): job.task.method for job in schedule.due if job.is_cell}
     for method in methods.values():
         check_library(method)
     for selector in selectors.values():
         if selector.spec.params:
             runner.inspect(selector, check_selector, selector)
-    for method in methods.values():
-        if not is_unamended(method, task):
-            runner.inspect(method, check_method, method, task)
+    for (name, task), method in methods.items():
+        if is_unamended(method, task):
+            continue
+        has_other_sets = any(job.task.method.name == name and job.task.method.task != task for job in plan.jobs)
+        if runner.inspect(method, check_method, method, task, has_other_sets) is False:
+            say(console, f"{name} does not do {task}, so it skips those sets. A factory that takes `task` can do both.")
+            plan.skip(name, task)
+            schedule.due = {job: reason for job, reason in schedule.due.items() if job.task.method is not method}
 
 
 def _list_cells(plan: Plan, schedule: Schedule, console: Console) -> None:

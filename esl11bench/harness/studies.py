@@ -47,7 +47,7 @@ def _cut_down(study: Study, names: Names | None, half: str | None) -> Study:
     spellings = {name.casefold(): name for name in own}
     chosen = listed_names if names is None else [spellings.get(name.casefold(), name) for name in listed(names)]
     if half is not None:
-        chosen = in_half(chosen, half)
+        chosen = in_half(chosen, half, study.suite)
     # Each keeps the name that it has in the whole study, so that its cells keep their keys.
     sources = [
         own[name].model_copy(update={"name": name}) if name in own else Source(name=name)
@@ -128,7 +128,7 @@ def run_study(
     layers += study_layers(arguments)
     spec = checked(Study, own_keys, *layers)
     if refit and not spec.suite:
-        raise InputError(f"--refit applies to the suites, which have reference scores. {spec.name} is always fitted.")
+        raise InputError(f"--refit applies to the presets that have reference scores. {spec.name} is always fitted.")
     with naming_the_option(arguments):
         request = Request(
             study=_cut_down(spec, datasets, half),

@@ -48,6 +48,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("ESL11BENCH_OFFLINE")
     monkeypatch.setattr(download, "PAUSES", (0, 0))
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.faults, server.requests = [], []

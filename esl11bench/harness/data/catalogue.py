@@ -17,6 +17,12 @@ FileState = Literal["ok", "missing", "altered"]
 Half = Literal["development", "test"]
 
 NO_CACHE = Path(os.devnull)  # the cache of an account with no home: it holds nothing, and cannot be written
+OFFLINE_VARIABLE = "ESL11BENCH_OFFLINE"
+
+
+def is_offline() -> bool:
+    """Whether the user has said that nothing is to be downloaded."""
+    return os.environ.get(OFFLINE_VARIABLE, "") not in ("", "0")
 
 
 @dataclass(frozen=True)
@@ -109,8 +115,10 @@ class DataFolder:
     @classmethod
     def choose(cls, named: str | os.PathLike[str] | None = None) -> "DataFolder":
         named = named or os.environ.get("ESL11BENCH_DATA")
-        if named:
-            return cls(Path(named).expanduser(), is_cache=False)
+        return cls(Path(named).expanduser(), is_cache=False) if named else cls.cache()
+
+    @classmethod
+    def cache(cls) -> "DataFolder":
         try:
             cache = platformdirs.user_cache_path("esl11bench") / "data"
         except RuntimeError:
@@ -154,6 +162,8 @@ class DataFolder:
     def fetch(self, name: str) -> None:
         """Download the files that are missing or damaged, from the first address that serves them."""
         self._require_writable(name)
+        if is_offline():
+            raise InputError(f"{name} is not in {self.home(name)}, and cannot be downloaded: {OFFLINE_VARIABLE} is set")
         failures = []
         for address in CATALOGUE[name].addresses:
             try:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from esl11bench.errors import unknown
+from esl11bench.errors import InputError, unknown
 from esl11bench.harness.data import digits, nips, offline, simulations, suites
 from esl11bench.harness.data.catalogue import SUITE_SETS, DataFolder
 from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.data.tabarena.sets import TABARENA, Absent, ArenaLoader, find_arena_set
 
 OFFLINE: dict[str, Callable[[np.random.Generator], Dataset]] = {
     make.__name__.replace("_", "-"): make
@@ -38,13 +39,21 @@ DERIVED = {
 NAMES = (*nips.NAMES, *_FROM_FILES, *OFFLINE, *SUITE_SETS)
 
 
+def _load_from_arena(name: str, folder: DataFolder) -> Dataset:
+    loader = ArenaLoader(folder)
+    try:
+        return loader.load(find_arena_set(name))
+    except Absent as cause:
+        raise InputError(f"{name} is not in {loader.home}, and {cause}") from None
+
+
 def load_dataset(name: str, data_dir: str | os.PathLike[str] | None = None, *, seed: int = 0) -> Dataset:
     """Read or generate one of the sets that `esl11bench datasets list` shows.
 
     Parameters
     ----------
     name : str
-        In any letter case.
+        In any letter case. One of TabArena's is named as in ``tabarena/diabetes``.
     data_dir : path, optional
         A folder that is only read; by default, the one that ESL11BENCH_DATA names. With neither, missing files are
         downloaded to the user's cache.
@@ -64,6 +73,8 @@ def load_dataset(name: str, data_dir: str | os.PathLike[str] | None = None, *, s
     """
     name = name.strip().lower()
     folder = DataFolder.choose(data_dir)
+    if name.startswith(f"{TABARENA}/"):
+        return _load_from_arena(name.partition("/")[2], folder)
     if member := suites.find_set(name):
         return suites.load_suite_set(member, folder)
     if name in nips.NAMES:

@@ -11,6 +11,7 @@ from scipy.io import loadmat
 from esl11bench.errors import InputError, unknown
 from esl11bench.harness.data.catalogue import SUITE_SETS, DataFolder, SuiteSet
 from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.data.tabarena.sets import TABARENA, find_arena_set
 from esl11bench.harness.data.tables.formats import read_arff
 
 SUITES = tuple(dict.fromkeys(member.suite for member in SUITE_SETS.values()))
@@ -37,14 +38,17 @@ def suite_names(suite: str, half: str | None = None) -> list[str]:
     return names if half is None else in_half(names, half)
 
 
-def in_half(names: Sequence[str], half: str) -> list[str]:
-    """Those of the named sets that belong to the development half, or to the test half."""
+def in_half(names: Sequence[str], half: str, suite: str | None = None) -> list[str]:
+    """Those of the named sets that belong to the development half, or to the test half.
+
+    TabArena has its own sets under some of the standard suites' names, so the study's `suite` says which are meant.
+    """
     half = half.strip().lower()
     if half not in HALVES:
         raise unknown("half", half, HALVES)
     kept = []
     for name in names:
-        member = find_set(name)
+        member = find_arena_set(name) if suite == TABARENA else find_set(name)
         if member is None:
             raise InputError(f"{name} is in neither half: only the sets of {', '.join(SUITES)} are. Leave out --half.")
         if member.half == half:

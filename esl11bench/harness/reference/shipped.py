@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel
 
+from esl11bench.errors import InputError
 from esl11bench.harness.results.manifest import DatasetInfo
-from esl11bench.harness.results.records import Cell, Identity, Ingredients, SamplerDiagnostics
+from esl11bench.harness.results.records import Cell, Identity, Ingredients, NetworkSummary, SamplerDiagnostics
 from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.keys import digest
 from esl11bench.harness.study.spec import Tuning
@@ -23,8 +25,11 @@ _SHAPING = {"estimator", "inputs", "params", "before", "search", "while_tuning",
 
 def recipe(method: Method, tuning: Tuning) -> str:
     """A digest of the settings that shape a method's scores. Its code is checked by refitting, in the tests."""
-    settings = method.spec.model_dump(include=_SHAPING, exclude_defaults=True)
-    return digest([settings, tuning.model_dump() if method.spec.is_tuned else None])
+    parts: list[object] = []
+    for spec in filter(None, [method.spec, method.spec.regression]):  # both, where a study has sets of both tasks
+        parts.append(spec.model_dump(include=_SHAPING, exclude_defaults=True))
+        parts.append(tuning.model_dump() if spec.is_tuned else None)
+    return digest(parts)
 
 
 class Provenance(BaseModel):
@@ -49,11 +54,29 @@ class Provenance(BaseModel):
         return same_libraries and self.recipe == newer.recipe
 
 
+class KeptColumns(BaseModel):
+    """A selection of features. It ships so that a user's model meets the very columns that the shipped methods did."""
+
+    dataset: str
+    features: str
+    split: int
+    columns: str  # numbers from 0, with spaces between
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.dataset, self.features, "", self.split)
+
+
 class About(BaseModel):
     calibration_seconds: float | None = None  # every time in the file is on the scale of a machine that takes this
     metrics: list[str] = []
     methods: dict[str, Provenance] = {}
     datasets: dict[str, DatasetInfo] = {}
+    selections: list[KeptColumns] = []
+
+    @property
+    def columns(self) -> dict[Identity, np.ndarray]:
+        return {kept.identity: np.array(kept.columns.split(), np.int64) for kept in self.selections}
 
 
 @dataclass
@@ -70,16 +93,18 @@ class Shipped:
         shipped = cls(About.model_validate_json(path.read_bytes()))
         with path.with_suffix(".csv").open(encoding="utf-8", newline="") as table:
             for row in csv.DictReader(table):
-                identity = Identity(row["dataset"], "all", row["method"], int(row["split"]))
+                identity = Identity(row["dataset"], row.get("features", "all"), row["method"], int(row["split"]))
                 shipped.cells[identity] = _cell(identity, row, shipped.about)
         return shipped
 
     def write(self, suite: str, folder: Path) -> None:
         table = io.StringIO()
         columns = ["method", "dataset", "split", *self.about.metrics, *_PLAIN, "settings", "sampler"]
-        writer = csv.DictWriter(table, columns, lineterminator="\n")
+        columns += ["features"] if self.about.selections else []
+        columns += ["network"] if any(cell.network for cell in self.cells.values()) else []
+        writer = csv.DictWriter(table, columns, lineterminator="\n", extrasaction="ignore")
         writer.writeheader()
-        for identity in sorted(self.cells, key=lambda identity: (identity.method, identity.dataset, identity.split)):
+        for identity in sorted(self.cells, key=lambda identity: (identity.method, identity)):
             writer.writerow(_row(identity, self.cells[identity]))
         about = self.about.model_dump_json(indent=1, exclude_defaults=True) + "\n"
         folder.mkdir(parents=True, exist_ok=True)
@@ -91,6 +116,8 @@ class Shipped:
     def drop(self, method: str) -> None:
         self.about.methods.pop(method, None)
         self.cells = {identity: cell for identity, cell in self.cells.items() if identity.method != method}
+        if not self.cells:  # no score rests on them any more, so the next fit selects afresh
+            self.about.selections = []
 
     def merge(self, newer: "Shipped") -> None:
         """Take in newer cells. A method whose older cells were made in another way loses them all."""
@@ -108,18 +135,24 @@ class Shipped:
             # Older cells that stay keep what is known of them, which may be less than is known of the newer.
             kept = own.methods.get(method, made).model_dump(include={"libraries", "reproduced_with", "seeded_by_name"})
             own.methods[method] = made.model_copy(update=kept)
+        selections = {kept.identity: kept for kept in own.selections}
+        for kept in theirs.selections:
+            if selections.setdefault(kept.identity, kept) != kept:
+                raise InputError(f"The newer scores are on other features than the older: {kept.identity}")
+        own.selections = list(selections.values())
         for identity, cell in newer.cells.items():
             times = {name: scale * getattr(cell, name) for name in TIMES if getattr(cell, name) is not None}
             self.cells[identity] = cell.model_copy(update=times)
 
 
 def _row(identity: Identity, cell: Cell) -> dict[str, object]:
-    row: dict[str, object] = {"method": identity.method, "dataset": identity.dataset, "split": identity.split}
+    row: dict[str, object] = identity._asdict()
     row |= {metric: f"{score:.10g}" for metric, score in cell.scores.items()}
     row |= {name: getattr(cell, name) for name in _PLAIN}
     row |= {name: f"{getattr(cell, name):.3g}" for name in TIMES if getattr(cell, name) is not None}
     row["settings"] = json.dumps(cell.settings, sort_keys=True) if cell.settings else None
     row["sampler"] = cell.sampler.model_dump_json() if cell.sampler else None
+    row["network"] = cell.network.model_dump_json() if cell.network else None
     return row
 
 
@@ -131,4 +164,6 @@ def _cell(identity: Identity, row: dict[str, str], about: About) -> Cell:
     fields["settings"] = json.loads(row["settings"] or "{}")
     if row["sampler"]:
         fields["sampler"] = SamplerDiagnostics.model_validate_json(row["sampler"])
+    if row.get("network"):
+        fields["network"] = NetworkSummary.model_validate_json(row["network"])
     return Cell.model_validate(fields | {"identity": identity, "source": "reference"})

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from esl11bench.errors import InputError
 from esl11bench.harness.console import plain_console
 from esl11bench.harness.data.dataset import Dataset
+from esl11bench.harness.data.tabarena.sets import TABARENA
 from esl11bench.harness.refitting.model import (
     Procedure,
     RefittedClassifier,
@@ -79,10 +80,11 @@ def _stored_study(study: StoredStudy, name: str, features: str, recipe: Recipe) 
     return checked(Study, Layer(_ORIGIN, with_todays_addresses(fields)))
 
 
-def _find_method(study: StoredStudy, name: str, stored: Study) -> Method:
+def _find_method(study: StoredStudy, identity: Identity, stored: Study) -> Method:
+    name = identity.method
     if not stored.method:
         raise InputError(f"{name} was given as an object, which a results folder cannot keep. {_RUN_AGAIN}")
-    [method] = choose_methods(stored, [], study.manifest.task)
+    [method] = choose_methods(stored, [], study.datasets[identity.dataset].task)
     check_library(method)
     recipe = study.manifest.methods[name].recipe
     return replace(method, is_builtin=recipe.is_builtin) if recipe else method
@@ -92,9 +94,12 @@ def _make_task(study: StoredStudy, plan: Plan | None, identity: Identity, stored
     """With the very objects that the study was given, if it has just run."""
     no_rows = Split(np.arange(0), np.arange(0))
     for job in plan.jobs if plan else ():
-        if job.task.identity.method == identity.method:
-            return replace(job.task, identity=identity, split=no_rows, keep=(), sees_test_rows=False)
-    method = _find_method(study, identity.method, stored)
+        if (
+            job.task.identity.method == identity.method
+            and job.task.method.task == study.datasets[identity.dataset].task
+        ):
+            return replace(job.task, identity=identity, split=no_rows, keep=(), columns=None, sees_test_rows=False)
+    method = _find_method(study, identity, stored)
     metric = stored.metric or study.metric.name
     try:
         build(method, method.spec.first_choices())
@@ -125,7 +130,8 @@ def _find_data(study: StoredStudy, plan: Plan | None, name: str, origin: DataOri
         data = replace(data, y=np.array(classes)[data.y]) if classes else data
     elif origin.files or origin.is_in_catalogue:
         files = dict(zip(["path", "test"], origin.files, strict=False))
-        source = checked(Source, Layer(_ORIGIN, {**origin.reading, **files, "name": name}))
+        full_name = f"{TABARENA}/{name}" if study.manifest.board else name
+        source = checked(Source, Layer(_ORIGIN, {**origin.reading, **files, "name": full_name}))
         data_dir = Path(origin.data_dir) if origin.data_dir else None
         try:
             [data] = load_sources([source], Path(), data_dir, study.manifest.seed, plain_console(quiet=True))
@@ -161,7 +167,7 @@ def refit(
     dataset = dataset or next(iter(study.datasets))
     origin = study.datasets[dataset].origin or DataOrigin()
     recipe = study.manifest.methods[method].recipe or Recipe()
-    reading = checked(Reading, Layer(_ORIGIN, origin.reading | {"task": study.manifest.task}))
+    reading = checked(Reading, Layer(_ORIGIN, origin.reading | {"task": study.datasets[dataset].task}))
     stored = _stored_study(study, method, features, recipe)
     with importing_from(recipe.folders):
         task = _make_task(study, plan, Identity(dataset, features, method, 0), stored)
@@ -169,5 +175,5 @@ def refit(
             data = _find_data(study, plan, dataset, origin)
         else:
             data = _given_data(study, dataset, read_rows(X, y, reading))
-        kind = RefittedRegressor if study.manifest.task == "regression" else RefittedClassifier
+        kind = RefittedRegressor if reading.task == "regression" else RefittedClassifier
         return kind(Procedure(task, list(selectors_of(stored).values()), reading)).fit(data)

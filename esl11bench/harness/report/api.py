@@ -105,8 +105,8 @@ def _ranked_by(study: StoredStudy, metric: str | scorers.Scorer) -> StoredStudy:
     if isinstance(metric, str):
         metric = as_metric_name(metric)
     if isinstance(metric, str) and not scorers.is_own_scorer(metric):
-        for dataset in study.datasets:
-            scorers.check_metric(metric, study.manifest.task, study.rehearsal(dataset), dataset)
+        for dataset, about in study.datasets.items():
+            scorers.check_metric(metric, about.task, study.rehearsal(dataset), dataset)
         return merging.ranked_by(study, scorers.find_metric(metric), is_own=False)
     own = _own_metric(study, metric)
     try:

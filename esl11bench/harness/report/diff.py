@@ -14,7 +14,7 @@ from esl11bench.harness.report.exhibits.details import library_versions
 from esl11bench.harness.report.regressions import Levels, Rise
 from esl11bench.harness.report.table import Table, to_markdown
 from esl11bench.harness.report.text import counted, listing, markdown, number, score, score_title
-from esl11bench.harness.results.merging import check_stored_scores, why_incomparable
+from esl11bench.harness.results.merging import check_stored_scores, tasks_differ, why_incomparable
 from esl11bench.harness.results.records import Cell, Identity, Selection
 from esl11bench.harness.results.study import StoredStudy, is_one_kind, processor
 from esl11bench.harness.stats.comparison import Performance, paired_gap, unpaired_gap
@@ -261,7 +261,7 @@ def compare_studies(
 ) -> Changes:
     """The first of `metrics` is the main score. By default they are the old study's own, and then all of ours."""
     if old.manifest.task != new.manifest.task:
-        raise InputError("One study is of classification and the other of regression")
+        raise InputError(f"These studies cannot be compared: {tasks_differ(old, new)}")
     ours = [metric for metric in old.metrics if metric.name in METRICS and metric.name != old.metric.name]
     main, *others = metrics or [old.metric, *ours]
     cure = "Score both by one metric first, with `report DIR --metric NAME --out NEW`."

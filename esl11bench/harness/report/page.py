@@ -13,17 +13,31 @@ import jinja2
 from esl11bench.harness.console import printable
 from esl11bench.harness.report.analysis import Findings
 from esl11bench.harness.report.drawing import COLUMN_WIDTH, Picture, looks, report_style
-from esl11bench.harness.report.exhibits import curves, details, digits, models, pairs, published, scores, simulations
+from esl11bench.harness.report.exhibits import (
+    board,
+    curves,
+    details,
+    digits,
+    models,
+    pairs,
+    published,
+    scores,
+    simulations,
+)
 from esl11bench.harness.report.exhibits import ranking_figures as figures
+from esl11bench.harness.report.exhibits.board_figure import elo_time_figure
 from esl11bench.harness.report.exhibits.mnist_table import mnist_table
 from esl11bench.harness.report.focus import Focus
 from esl11bench.harness.report.latex import escape, to_latex
 from esl11bench.harness.report.protocol import TEMPLATES, caveats, paragraphs, protocol_text
 from esl11bench.harness.report.table import Entry, Table, frame_to_csv, to_csv, to_markdown
+from esl11bench.harness.results.board import placings
 from esl11bench.harness.results.frames import ranks_frame, scores_frame
 from esl11bench.harness.results.study import StoredStudy
 
-SECTIONS: dict[str, list[Callable[[Findings], Iterable[Table | Picture]]]] = {
+Sections = dict[str, list[Callable[[Findings], Iterable[Table | Picture]]]]
+
+SECTIONS: Sections = {
     "Leaderboard": [scores.leaderboard, figures.time_figure],
     "Results": [
         pairs.focus_table,
@@ -63,6 +77,19 @@ SECTIONS: dict[str, list[Callable[[Findings], Iterable[Table | Picture]]]] = {
     "Health": [details.sampler_table, details.warnings_table],
     "Failures": [details.failures_table],
     "Provenance": [details.methods_table, details.provenance_table],
+}
+# On a public board the rivals are the published entries, so the tests among the study's own methods give way.
+BOARD_SECTIONS: Sections = {
+    "Leaderboard": [board.extract_table, elo_time_figure],
+    "Results": [
+        board.halves_table,
+        board.shared_table,
+        pairs.focus_table,
+        board.whole_table,
+        board.by_set_table,
+        curves.learning_curve_figures,
+    ],
+    **{heading: SECTIONS[heading] for heading in ("Data sets", "Health", "Failures", "Provenance")},
 }
 
 
@@ -133,12 +160,16 @@ class Page:
 def report_files(study: StoredStudy) -> dict[str, bytes]:
     """Make the files of a report, by their paths in a results folder."""
     findings, page, manifest = Findings(study), Page(study), study.manifest
-    for heading, exhibits in SECTIONS.items():
+    for heading, exhibits in (BOARD_SECTIONS if manifest.board else SECTIONS).items():
         page.add_section(heading, (part for exhibit in exhibits for part in exhibit(findings)))
     focused = [Focus(analysis, manifest.focus) for analysis in findings.analyses if manifest.focus]
     if statements := [escape(" ".join(paragraphs("conclusion", "statement", focus))) for focus in focused]:
         page.files["tables/focus-statement.tex"] = "\n\n".join(statements).encode() + b"\n"
-    conclusion = paragraphs("conclusion", "conclusion", findings, focused)
+    if manifest.board:
+        page.files["arena.csv"] = frame_to_csv(placings(study).frame()).encode()
+        conclusion = paragraphs("board", "conclusion", placings(study))
+    else:
+        conclusion = paragraphs("conclusion", "conclusion", findings, focused)
     return page.files | {
         "scores.csv": frame_to_csv(scores_frame(study)).encode(),
         "ranks.csv": frame_to_csv(ranks_frame(study)).encode(),

@@ -109,6 +109,10 @@ class DatasetInfo(BaseModel):
     skipped: dict[str, str] = {}  # by method, why it does not apply here
     origin: DataOrigin | None = None
 
+    @property
+    def task(self) -> str:
+        return "classification" if self.classes else "regression"
+
 
 class PublishedRank(BaseModel):
     rank: float
@@ -127,6 +131,22 @@ class Published(BaseModel):
     errors: dict[str, dict[str, float]] = {}  # per cent, by data set, then method
     scores: dict[str, dict[str, dict[str, PublishedScore]]] = {}  # by metric, then data set, then published method
     splits: dict[str, int] = {}  # by data set, over how many of its standard splits the figures are means
+
+
+class BoardEntry(BaseModel):
+    tuning: str  # such as "default" or "tuned + ensemble"
+    is_pretrained: bool
+    errors: dict[str, float]  # by data set; it lacks those on which the entry has no result
+    seconds: dict[str, float]  # to train and predict, on its authors' machines
+
+
+class Board(BaseModel):
+    """A public leaderboard's published scores, kept so that a later report needs no download."""
+
+    title: str
+    anchor: str  # the entry that is rated 1000, and whose error stands in for any missing one
+    halves: dict[str, str]  # of each of the board's sets
+    entries: dict[str, BoardEntry]
 
 
 class Reference(BaseModel):
@@ -160,12 +180,13 @@ class Manifest(BaseModel):
     seed: int = 0
     threads: int = 1
     rope: float | None = None
-    task: Literal["classification", "regression"]
+    task: Literal["classification", "regression", "mixed"]
     metric: str
     greater_is_better: dict[str, bool] = {}  # for each scorer of the user's own, whose values are in `Cell.scores`
     protocol: ProtocolInfo = ProtocolInfo()
     tuning: TuningInfo = TuningInfo()
     published: Published = Published()
+    board: Board | None = None
     features: list[FeatureSet] = Field(default=["all"], min_length=1)
     pca_sees_test_rows: bool = False
     methods: dict[str, MethodInfo]  # those of the reference too

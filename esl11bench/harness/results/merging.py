@@ -131,11 +131,17 @@ def why_incomparable(first: StoredStudy, second: StoredStudy, dataset: str) -> s
     return None
 
 
+def tasks_differ(first: StoredStudy, second: StoredStudy) -> str:
+    if first.manifest.board or second.manifest.board:
+        return "only one is of a public leaderboard"
+    return "one is of classification and the other of regression"
+
+
 def _check_mergeable(studies: Mapping[str, StoredStudy]) -> None:
     for (first_name, first), (second_name, second) in combinations(studies.items(), 2):
         reasons = [why_incomparable(first, second, name) for name in first.datasets if name in second.datasets]
         if first.manifest.task != second.manifest.task:
-            reasons.insert(0, "one is of classification and the other of regression")
+            reasons.insert(0, tasks_differ(first, second))
         references = first.manifest.reference, second.manifest.reference
         if len({(found.version, found.processor, found.made) for found in references if found}) > 1:
             reasons.append("they hold different editions of the reference scores")

@@ -55,9 +55,9 @@ class Store:
         for name, content in files.items():
             self.write(name, content)
         outdated = earlier - set(files)
-        for kind in "tables", "figures":
-            for path in (self.folder / kind).glob("*"):
-                if f"{kind}/{path.name}" in outdated:
+        for pattern in "tables/*", "figures/*", "*.csv":
+            for path in self.folder.glob(pattern):
+                if path.relative_to(self.folder).as_posix() in outdated:
                     path.unlink()
         self.write(_OUTPUTS, "\n".join(sorted(files)).encode())
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from esl11bench.harness.results.board import placings
 from esl11bench.harness.results.frames import predictions_frame, ranks_frame, scores_frame
 from esl11bench.harness.results.study import StoredStudy
 
@@ -34,6 +35,8 @@ class Results:
         predictions, and the rest is the index of the frame that was given, so that the two can be joined.
         For classes there are also `predicted_balanced` and a column `probability_LABEL` for each, and for a
         predictive distribution `log_density`, `crps`, and the `lower` and `upper` ends of a 90% interval.
+    arena : DataFrame or None
+        For `tabarena`, a row for each published entry and each method, as in arena.csv.
     folder : Path or None
         Where the report is, if one was written.
     """
@@ -53,6 +56,10 @@ class Results:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         return predictions_frame(self.study)
+
+    @cached_property
+    def arena(self) -> pd.DataFrame | None:
+        return placings(self.study).frame() if self.study.manifest.board else None
 
     def refit(
         self, method: str | None = None, *, dataset: str | None = None, X: object = None, y: ArrayLike | None = None

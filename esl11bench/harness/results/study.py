@@ -13,7 +13,7 @@ from esl11bench.errors import InputError
 from esl11bench.harness.results.manifest import MANIFEST, Entry, Manifest, Reference, read_manifest
 from esl11bench.harness.results.records import Cell, Identity, Record, Selection, Targets
 from esl11bench.harness.stats.comparison import Performance
-from esl11bench.harness.stats.metrics import METRICS, Metric, Predictions, metrics_for
+from esl11bench.harness.stats.metrics import METRICS, Metric, Predictions, metrics_for, suits
 from esl11bench.harness.stats.scorers import find_metric, from_other_scores, rehearsal, stored_metric
 
 OK, NOT_RUN, NO_SCORE, SKIPPED = "ok", "not run", "no score", "does not apply"
@@ -121,6 +121,8 @@ class StoredStudy:
             stored = self.cells[identity].scores
             if metric.name in stored:
                 value = stored[metric.name]
+            elif metric.name in METRICS and not suits(metric.name, self.datasets[identity.dataset].task):
+                value = math.nan
             elif predictions := self.predictions(identity):
                 value = metric(predictions)
             else:
@@ -280,6 +282,8 @@ def is_one_kind(processors: Collection[str]) -> bool:
 def _is_consistent(manifest: Manifest) -> bool:
     stored = {name for name, about in manifest.datasets.items() if about.file}
     if not all(entry.identity.dataset in stored for entry in manifest.cells + manifest.selections):
+        return False
+    if (board := manifest.board) and not (board.anchor in board.entries and board.halves.keys() >= stored):
         return False
     named = {entry.identity.method for entry in manifest.cells} | {manifest.focus}
     return named - {None} <= set(manifest.methods)

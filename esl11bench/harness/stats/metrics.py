@@ -132,6 +132,20 @@ def _root_squared_error(p: Predictions) -> np.ndarray | None:
     return (squares / root + shares * root) / 2
 
 
+def _arena_error(p: Predictions) -> np.ndarray | None:
+    """TabArena's score: one minus the AUC for two classes, log loss for more, and RMSE for a continuous target."""
+    if p.truth.dtype.kind == "f":
+        return _root_squared_error(p)
+    if p.probabilities is None or p.probabilities.shape[1] > 2:
+        return _log_loss(p)
+    terms = _auc(p)
+    if terms is None:
+        return None
+    # About each class's own mean, so that their spread is DeLong's though the classes are not told apart.
+    deviations = terms - (np.bincount(p.truth, terms) / np.bincount(p.truth))[p.truth]
+    return (1 - terms.sum()) / len(terms) - deviations
+
+
 def _negative_log_density(p: Predictions) -> np.ndarray | None:
     return None if p.log_density is None else _mean_terms(-p.log_density, p)
 
@@ -190,12 +204,22 @@ METRICS = {
         Metric("nll", "negative log likelihood", _negative_log_density, bounds=UNBOUNDED, is_optional=True),
         Metric("crps", "CRPS", _crps, has_units=True, is_optional=True),
         Metric("coverage", "coverage of 90% intervals", _coverage, ideal=COVERAGE, bounds=_SHARE, is_optional=True),
+        Metric("arena_error", "TabArena error", _arena_error, has_units=True),
     )
 }
+ARENA_ERROR = METRICS["arena_error"]
+MIXED = "mixed"  # the task of a study that has sets of both tasks
 
 
 def metrics_for(task: str) -> list[str]:
     """Ours that suit the task. The first is the default."""
+    if task == MIXED:
+        return [ARENA_ERROR.name, *metrics_for("classification"), *metrics_for("regression")]
     if task == "regression":
         return ["mse", "rmse", "nll", "crps", "coverage"]
     return ["error", "ber", "log_loss", "auc", "brier"]
+
+
+def suits(name: str, task: str) -> bool:
+    """Whether one of ours can score a data set of this task."""
+    return name == ARENA_ERROR.name or name in metrics_for(task)

@@ -11,7 +11,7 @@ from functools import cache, partial
 import numpy as np
 
 from esl11bench.errors import InputError, unknown
-from esl11bench.harness.stats.metrics import METRICS, UNBOUNDED, Metric, Predictions, metrics_for
+from esl11bench.harness.stats.metrics import METRICS, UNBOUNDED, Metric, Predictions, metrics_for, suits
 
 Scorer = Callable[..., float]
 
@@ -204,10 +204,8 @@ def fingerprint(metric: Metric, rehearsed: Predictions) -> str:
 def check_metric(name: str, task: str, rehearsed: Predictions, dataset: str) -> None:
     """Refuse one of our metrics, or of scikit-learn's, that cannot score a data set, given its `rehearsal`."""
     find_metric(name)
-    if name in METRICS:
-        suits_task = name in metrics_for(task)
-    else:
-        suits_task = bool(_FOR_REGRESSION.search(name)) == (task == "regression")
+    is_for_regression = bool(_FOR_REGRESSION.search(name))
+    suits_task = suits(name, task) if name in METRICS else is_for_regression == (task == "regression")
     if not suits_task or _NEEDS_SEVERAL_LABELS.search(name):
         raise InputError(
             f"The metric {name} does not suit {task}. Choose from: {', '.join(metrics_for(task))}, "

@@ -30,6 +30,7 @@ class Method:
     swept: dict[str, object] = field(default_factory=dict)
     pickled: bytes | None = None  # an object given from Python, in place of spec.estimator
     is_builtin: bool = False
+    task: str = ""  # of the data set that it is about to meet
 
 
 def locate(address: str) -> Foreign:
@@ -71,7 +72,7 @@ def build(method: Method, changes: Mapping[str, object], seed: int | None = None
     from sklearn.pipeline import make_pipeline
 
     source = pickle.loads(method.pickled) if method.pickled else locate(method.spec.estimator or "")
-    estimator = _instance(source, made({**method.spec.params, **changes}))
+    estimator = _instance(source, made({**method.spec.params, **changes}), method.task)
     if method.spec.before:
         estimator = make_pipeline(*made(method.spec.before), estimator)
     for key, value in parameters(estimator).items():
@@ -97,7 +98,7 @@ def fitting_classes(estimator: Foreign) -> list[Foreign]:
     return [kind for kind in inspect.getmro(type(estimator)) if "fit" in vars(kind)]
 
 
-def _instance(source: Foreign, params: Mapping[str, object]) -> Foreign:
+def _instance(source: Foreign, params: Mapping[str, object], task: str) -> Foreign:
     from sklearn.base import clone
 
     is_class = inspect.isclass(source)
@@ -106,6 +107,8 @@ def _instance(source: Foreign, params: Mapping[str, object]) -> Foreign:
         accepted = inspect.signature(source).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
         direct = {key: value for key, value in params.items() if key in accepted or (takes_any and "__" not in key)}
+        if "task" in accepted and accepted["task"].default is inspect.Parameter.empty:
+            direct.setdefault("task", task)  # so that one factory can serve sets of both tasks
         source = source(**direct)
     # An instance is used for many fits, and a factory may hand out one object again and again.
     estimator = source if is_class else clone(source, safe=False)

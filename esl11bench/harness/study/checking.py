@@ -54,7 +54,8 @@ def _trial_estimator(method: Method) -> Foreign:
     return estimator
 
 
-def check_method(method: Method, task: str) -> None:
+def check_method(method: Method, task: str, may_skip: bool = False) -> bool:
+    """Say whether the method does the task. Unless it `may_skip` the task's sets, it is an error if it does not."""
     try:
         estimator = _trial_estimator(method)
     except (Exception, SystemExit) as error:
@@ -66,8 +67,10 @@ def check_method(method: Method, task: str) -> None:
     if not hasattr(estimator, "predict") and not hasattr(estimator, "predict_proba"):
         raise InputError(f"The method {method.name} gives a {kind}, which has no `predict`")
     ancestors = {ancestor.__name__ for ancestor in inspect.getmro(type(last_step(estimator)))}
-    if ("RegressorMixin" if task == "classification" else "ClassifierMixin") in ancestors:
+    does_task = ("RegressorMixin" if task == "classification" else "ClassifierMixin") not in ancestors
+    if not does_task and not may_skip:
         raise InputError(f"The method {method.name} does not do {task}, which the target calls for. See --task.")
+    return does_task
 
 
 def check_selector(selector: Method) -> None:

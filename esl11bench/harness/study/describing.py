@@ -25,9 +25,8 @@ def describe_study(study: Study, task: str, methods: Sequence[Method]) -> Manife
     protocol = study.protocol.model_dump(exclude={"splits"}) | {"inputs": "frame" if takes_frames else "matrix"}
     general = study.model_dump(include={"name", "description", "notes", "seed", "threads", "rope"})
     return Manifest(
-        **general,
+        **general | {"task": task},
         version=__version__,
-        task="regression" if task == "regression" else "classification",
         metric=study.metric or metrics_for(task)[0],
         protocol=ProtocolInfo.model_validate(protocol),
         tuning=TuningInfo(**study.tuning.model_dump()),

@@ -142,12 +142,13 @@ def keyed_job(task: Task, method: str, data: str, split: str, needs: Job | None)
         settings["keep"] = task.keep
         if is_own_scorer(task.metric):  # it is applied in the cell
             settings["metric"] = task.metric
+    shipped_selection = None if task.columns is None else content_digest(task.columns)
     ingredients = Ingredients(
         data=data,
         split=split,
         seed=task.study_seed,
         settings=digest(settings),
         tuning=digest([task.tuning.model_dump(), task.metric]) if task.method.spec.is_tuned else None,
-        selection=needs.file if needs else None,
+        selection=needs.file if needs else shipped_selection,
     )
     return Job(task, ingredients, needs)

@@ -12,12 +12,14 @@ import cloudpickle
 
 from esl11bench.errors import InputError, unknown
 from esl11bench.harness.addresses import as_address
+from esl11bench.harness.stats.metrics import MIXED
 from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.spec import MethodSpec, Settings, Study, builtin_specs
 
 DEFAULT_METHODS = {
     "classification": ["bayesian-net", "boosted-trees", "boosted-nets", "random-forest", "bagged-nets"],
     "regression": ["bayesian-net", "boosted-trees", "projection-pursuit", "random-forest", "bagged-nets"],
+    MIXED: ["bayesian-net"],
 }
 _LARGEST_SWEEP = 10_000
 
@@ -82,10 +84,19 @@ def _resolved(
 
 
 def _named(name: str, study: Study, task: str) -> Method:
+    if task == MIXED:
+        method, regression = _named(name, study, "classification"), _named(name, study, "regression").spec
+        return replace(method, spec=method.spec.model_copy(update={"regression": regression}))
     spec = _resolved(name, study.method, task, study.inputs)
     is_ours = (spec.estimator or "").startswith("esl11bench")
     method = Method(name, spec, name)
     return replace(method, is_builtin=is_ours or is_unamended(method, task))
+
+
+def meeting(method: Method, task: str) -> Method:
+    """The form that a method takes on a data set of this task."""
+    spec = method.spec.regression if task == "regression" and method.spec.regression else method.spec
+    return replace(method, spec=spec.model_copy(update={"regression": None}), task=task)
 
 
 def is_unamended(method: Method, task: str) -> bool:
@@ -107,8 +118,14 @@ def _given(name: str | None, estimator: object, study: Study) -> Method:
             pickled = cloudpickle.dumps(estimator)
         except Exception as error:
             raise InputError(f"{name} cannot be pickled ({error}). Give its class, or module:name.") from None
-    spec = study.method.get(name, MethodSpec()).model_copy(update={"estimator": address})
+    spec = study.method.get(name, MethodSpec()).model_copy(update={"estimator": address, "regression": None})
     return Method(name, _with_inputs(spec, study.inputs), name, pickled=pickled)
+
+
+def _at_values(spec: MethodSpec, swept: Settings) -> MethodSpec:
+    params = spec.params | {key: value for key, value in swept.items() if key in spec.sweep}
+    regression = spec.regression and _at_values(spec.regression, swept)
+    return spec.model_copy(update={"params": params, "sweep": {}, "regression": regression})
 
 
 def _swept(method: Method) -> list[Method]:
@@ -120,7 +137,7 @@ def _swept(method: Method) -> list[Method]:
     variants = []
     for values in product(*sweep.values()):
         swept = dict(zip(sweep, values, strict=True))
-        spec = method.spec.model_copy(update={"params": method.spec.params | swept, "sweep": {}})
+        spec = _at_values(method.spec, swept)
         name = f"{method.name} ({', '.join(map(str, values))})"
         variants.append(replace(method, name=name, spec=spec, swept=swept))
     return variants
@@ -128,7 +145,7 @@ def _swept(method: Method) -> list[Method]:
 
 def _check_spec(method: Method, task: str) -> None:
     spec = method.spec
-    if spec.task not in (None, task):
+    if task != MIXED and spec.task not in (None, task):
         raise InputError(f"The method {method.name} is for {spec.task}, but the target calls for {task}")
     if spec.staged and (spec.before or not isinstance(spec.params.get(spec.staged), int)):
         raise InputError(f"method.{method.name}.staged needs the most rounds in params.{spec.staged}, and no `before`")
@@ -175,4 +192,4 @@ def choose_methods(study: Study, estimators: Sequence[GivenEstimator], task: str
         raise InputError(f"{count} methods are named {name}. Name them apart, as in --estimator NAME=module:{name}")
     for method in methods:
         _check_spec(method, task)
-    return methods
+    return [replace(method, task=task) for method in methods]

@@ -1,7 +1,8 @@
 """Every cell of a study."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,12 @@ from esl11bench.errors import InputError
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.results.manifest import SELECTION_STEPS, DatasetInfo, Entry, Manifest
 from esl11bench.harness.results.records import Identity, Targets
+from esl11bench.harness.stats.metrics import MIXED
 from esl11bench.harness.stats.scorers import check_metric, is_own_scorer, rehearsal
 from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.describing import describe_study
 from esl11bench.harness.study.keys import Job, content_digest, data_digest, keyed_job, method_digest, split_digest
+from esl11bench.harness.study.methods import meeting
 from esl11bench.harness.study.scoring import PickledScorer
 from esl11bench.harness.study.spec import MethodSpec, Study
 from esl11bench.harness.study.splits import Split, count_splits, seed_from, split_data, training_subsets
@@ -22,6 +25,7 @@ from esl11bench.harness.study.splits.protocols import RunSplitter, check_trainab
 from esl11bench.harness.study.task import Task
 
 MOST_CELLS = 200_000
+TASKS = "classification", "regression"
 _SELECTORS = {
     "screened": "esl11bench:UnivariateScreen",
     "ard": "esl11bench:ARDSelector",
@@ -37,9 +41,31 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)  # a selection comes before all that needs it
     account: list[str] = field(default_factory=list)  # what the user is told of the splits
 
+    def skip(self, method: str, task: str) -> None:
+        """Take a method off the sets of a task that it does not do."""
+        names = {name for name, data in self.datasets.items() if data.task == task}
+        for name in names:
+            self.manifest.datasets[name].skipped[method] = f"it does not do {task}"
+
+        def stays(identity: Identity) -> bool:
+            return identity.method != method or identity.dataset not in names
+
+        self.jobs = [job for job in self.jobs if stays(job.task.identity)]
+        self.manifest.cells = [entry for entry in self.manifest.cells if stays(entry.identity)]
+
+
+@dataclass(frozen=True)
+class Spared:
+    """The work that a reference spares a study."""
+
+    cells: Container[Identity | None] = ()
+    columns: Mapping[Identity, np.ndarray] = field(default_factory=dict)  # of each selection
+
 
 def common_task(datasets: Sequence[Dataset], suite_task: str | None = None) -> str:
     """The one task that all the data sets call for, which must be that of any suite whose scores stand beside them."""
+    if suite_task == MIXED:
+        return MIXED
     by_task = {suite_task: "the suite"} if suite_task else {}
     by_task |= {data.task: data.name for data in datasets}
     if not by_task:
@@ -74,10 +100,11 @@ def make_plan(
     scorer: PickledScorer | None = None,
     run_splitter: RunSplitter = splitter_splits,
     task: str | None = None,
-    shipped: Container[Identity | None] = (),
+    spared: Spared | None = None,
 ) -> Plan:
-    """List every cell of a study, but for those whose scores are `shipped`. This imports none of the methods."""
-    planner = _Planner(study, describe_study(study, common_task(datasets, task), methods), methods, scorer, shipped)
+    """List every cell of a study, but for those that are `spared`. This imports none of the methods."""
+    manifest = describe_study(study, common_task(datasets, task), methods)
+    planner = _Planner(study, manifest, methods, scorer, spared or Spared())
     planner.check_size(sum(count_splits(data, study.protocol) for data in datasets))
     for data in datasets:
         planner.add_dataset(data, run_splitter)
@@ -87,6 +114,9 @@ def make_plan(
                 f"The training size {size:,} is more than the splits have. "
                 f"Give --train-sizes up to {planner.most_training_rows:,}."
             )
+    for method, set_task in product(methods, TASKS):
+        if meeting(method, set_task).spec.task not in (None, set_task):
+            planner.plan.skip(method.name, set_task)
     return planner.plan
 
 
@@ -118,7 +148,7 @@ class _Planner:
         manifest: Manifest,
         methods: Sequence[Method],
         scorer: PickledScorer | None,
-        shipped: Container[Identity | None],
+        spared: Spared,
     ) -> None:
         self.plan = Plan(manifest)
         self.most_training_rows = 0  # that every split of some set has
@@ -126,9 +156,11 @@ class _Planner:
         self._manifest = manifest
         self._methods = methods
         self._scorer = scorer
-        self._shipped = shipped
+        self._spared = spared
         self._selectors = selectors_of(study)
-        self._digests = {id(method): method_digest(method) for method in [*methods, *self._selectors.values()]}
+        self._forms = {task: [meeting(method, task) for method in methods] for task in TASKS}
+        self._digests = {id(method): method_digest(method) for method in chain(*self._forms.values())}
+        self._digests |= {id(selector): method_digest(selector) for selector in self._selectors.values()}
 
     def check_size(self, n_splits: int) -> None:
         n_sizes = 1 + len(self._study.protocol.train_sizes)
@@ -202,7 +234,10 @@ class _Planner:
         study = self._study
         keep = tuple(sorted(set(study.keep))) if place.train_size is None else ()
 
-        def add(identity: Identity, method: Method, needs: Job | None) -> Job:
+        selections: dict[str, Job] = {}
+
+        def add(identity: Identity, method: Method, after: str) -> Job:
+            """`after` names the selection whose columns it takes, if any."""
             task = Task(
                 identity,
                 method,
@@ -212,23 +247,23 @@ class _Planner:
                 self._manifest.metric,
                 study.tuning,
                 keep,
+                columns=self._spared.columns.get(place._replace(features=after)),
                 labels=labels,
                 scorer=self._scorer if identity.method else None,
                 sees_test_rows=identity.features == "pca" and self._manifest.pca_sees_test_rows,
             )
-            job = keyed_job(task, self._digests[id(method)], content, digest, needs)
+            job = keyed_job(task, self._digests[id(method)], content, digest, selections.get(after))
             self.plan.jobs.append(job)
             entries = self._manifest.cells if job.is_cell else self._manifest.selections
             entries.append(Entry(identity, job.file))
             return job
 
-        selections: dict[str, Job] = {}
         for name, selector in self._selectors.items():
-            *earlier, _ = SELECTION_STEPS[name]
-            needs = selections[earlier[-1]] if earlier else None
-            selections[name] = add(place._replace(features=name), selector, needs)
+            after = ["", *SELECTION_STEPS[name]][-2]
+            if place._replace(features=name) not in self._spared.columns:
+                selections[name] = add(place._replace(features=name), selector, after)
         for features in self._manifest.features:
-            for method in self._methods:
+            for method in self._forms[self.plan.datasets[place.dataset].task]:
                 identity = place._replace(features=features, method=method.name)
-                if identity not in self._shipped:
-                    add(identity, method, selections.get(features))
+                if identity not in self._spared.cells:
+                    add(identity, method, features)

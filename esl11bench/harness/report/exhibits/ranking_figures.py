@@ -1,6 +1,6 @@
 """Figures of scores, ranks and times. In those that sum up several data sets, every set weighs alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 import numpy as np
@@ -123,12 +123,12 @@ def _draw_times(ax: Axes, analysis: Analysis) -> list[tuple[Line2D, str]]:
     return [(line, name) for name, line in named.items()]
 
 
-def _name_points(ax: Axes, points: list[tuple[Line2D, str]]) -> None:
+def name_points(ax: Axes, points: list[tuple[Line2D, str]], all_points: Sequence[Line2D]) -> None:
     """Put each name in the nearest place where it covers no point or other name, or else leave it out."""
-    centres = [ax.transData.transform(line.get_xydata())[0] for line in ax.lines[1:]]
+    centres = [ax.transData.transform(line.get_xydata())[0] for line in all_points]
     taken = [Bbox([centre - 3.5, centre + 3.5]) for centre in centres]
     for line, name in points[:_MOST_NAMED]:
-        at, gid = np.ravel(line.get_xydata()).tolist(), line.get_gid()
+        at, gid = np.ravel(line.get_xydata()).tolist(), line.get_gid() or f"point-{len(taken)}"
         note = ax.annotate(label(name, 24), at, (0, 0), textcoords="offset points", size=5.5, gid=f"{gid}-name")
         note.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.3})
         for across, up in _OFFSETS:
@@ -165,7 +165,7 @@ def time_figure(findings: Findings) -> Iterator[Picture]:
     axes[-1].set_xlabel(seconds if is_one_set else f"{seconds}, geometric mean over sets")
     fix_layout(figure)
     for ax, named in zip(axes, points, strict=True):
-        _name_points(ax, named)
+        name_points(ax, named, ax.lines[1:])
     yield Picture("error-against-time", "Score against time", caption("error_against_time", study), figure)
 
 
