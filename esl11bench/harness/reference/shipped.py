@@ -135,10 +135,10 @@ class Shipped:
             # Older cells that stay keep what is known of them, which may be less than is known of the newer.
             kept = own.methods.get(method, made).model_dump(include={"libraries", "reproduced_with", "seeded_by_name"})
             own.methods[method] = made.model_copy(update=kept)
-        selections = {kept.identity: kept for kept in own.selections}
-        for kept in theirs.selections:
-            if selections.setdefault(kept.identity, kept) != kept:
-                raise InputError(f"The newer scores are on other features than the older: {kept.identity}")
+        selections = {older.identity: older for older in own.selections}
+        for selection in theirs.selections:
+            if selections.setdefault(selection.identity, selection) != selection:
+                raise InputError(f"The newer scores are on other features than the older: {selection.identity}")
         own.selections = list(selections.values())
         for identity, cell in newer.cells.items():
             times = {name: scale * getattr(cell, name) for name in TIMES if getattr(cell, name) is not None}

@@ -117,10 +117,13 @@ class Placings:
             return elo.anchored(filled, anchor, len(board.entries), len(sets) >= _LEAST_SETS_TO_RESAMPLE)
 
         standings = []
-        n_filled = np.isnan(theirs).sum(0).tolist()
-        for (name, entry), *rating, filled in zip(board.entries.items(), *rate(theirs), n_filled, strict=True):
+        ratings = rate(theirs)
+        for column, (name, entry) in enumerate(board.entries.items()):
+            rating, low, high = (values[column] for values in ratings)
             seconds = _typical([entry.seconds.get(dataset, math.nan) for dataset in sets])
-            standings.append(Standing(name, None, *rating, 0, filled, seconds, entry.tuning, entry.is_pretrained))
+            filled = int(np.isnan(theirs[:, column]).sum())
+            standing = Standing(name, None, rating, low, high, 0, filled, seconds)
+            standings.append(standing._replace(tuning=entry.tuning, is_pretrained=entry.is_pretrained))
         for method in study.methods:
             if all(self._has_run(name, method) for name in sets):
                 errors = np.array([error_on(study, name, method) for name in sets])

@@ -24,8 +24,9 @@ def describe_study(study: Study, task: str, methods: Sequence[Method]) -> Manife
     takes_frames = any(method.spec.inputs == "frame" and not method.is_builtin for method in methods)
     protocol = study.protocol.model_dump(exclude={"splits"}) | {"inputs": "frame" if takes_frames else "matrix"}
     general = study.model_dump(include={"name", "description", "notes", "seed", "threads", "rope"})
+    general["task"] = task
     return Manifest(
-        **general | {"task": task},
+        **general,
         version=__version__,
         metric=study.metric or metrics_for(task)[0],
         protocol=ProtocolInfo.model_validate(protocol),
