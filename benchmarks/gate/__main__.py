@@ -20,7 +20,7 @@ from benchmarks.gate.probe import ROOT
 
 # Too slow for every commit. `--only` and asv run them.
 _LEFT_OUT = [
-    "cold_compilation",
+    "timeraw_cold",
     "Report",
     "xlsx",
     "Screening.*dorothea",

@@ -20,6 +20,16 @@ os.environ["ESL11BENCH_KERNEL_CACHE"] = cache.name
 """
 
 
+def default_fit(estimator: str) -> str:
+    """A script that fits that estimator to a small table, with each commit's own defaults, and predicts."""
+    return f"""
+import numpy, esl11bench
+X = numpy.random.default_rng(0).normal(size=(200, 6))
+y = X[:, 0] + X[:, 1] * X[:, 2] + X[:, 5]
+esl11bench.{estimator}(random_state=0).fit(X[:, :5], y > 0 if {"Classifier" in estimator} else y).predict(X[:, :5])
+"""
+
+
 class Startup:
     repeat = 3
     rounds = 1
@@ -42,3 +52,9 @@ class Startup:
 
     def timeraw_cold_compilation(self) -> tuple[str, str]:
         return _FIRST_FIT, _EMPTY_CACHE
+
+    def timeraw_cold_default_classifier(self) -> tuple[str, str]:
+        return default_fit("BayesianNetClassifier"), _EMPTY_CACHE
+
+    def timeraw_cold_default_regressor(self) -> tuple[str, str]:
+        return default_fit("BayesianNetRegressor"), _EMPTY_CACHE

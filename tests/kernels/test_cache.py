@@ -60,6 +60,15 @@ def test_racing_processes_agree_and_an_edited_callee_or_emptied_file_is_noticed(
     assert answer(start()) == ["100", "1"]
 
 
+def test_a_cached_kernel_finds_the_one_that_it_calls_even_if_that_is_compiled_again(start, tmp_path):
+    (tmp_path / "esl11bench/kernels/callee.py").write_text(CALLEE.format(3).replace("helper", "subroutine"))
+    assert answer(start()) == ["6", "1"]
+    assert answer(start()) == ["6", "0"]
+    [callee] = (tmp_path / "cache").glob("*/*gain*")
+    callee.unlink()
+    assert answer(start()) == ["6", "0"] and callee.exists()
+
+
 def test_no_writable_folder_costs_one_warning(start, tmp_path):
     (tmp_path / "file").touch()
     output, errors = start(tmp_path / "file" / "cache").communicate()

@@ -20,8 +20,10 @@ import platformdirs
 from numba.core.base import BaseContext
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.dispatcher import Dispatcher
 from numba.core.serialize import dumps
 
+from esl11bench.kernels.jit.linking import Export, publish
 from esl11bench.kernels.jit.processor import CPU_FEATURES, CPU_NAME, LANES
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
@@ -47,6 +49,7 @@ def _root() -> Path | None:
 
 
 ROOT = _root()
+_dispatchers: dict[str, Dispatcher] = {}
 
 
 @functools.cache
@@ -76,39 +79,44 @@ def _warn_once() -> None:
 class KernelCache(NullCache):
     """Stands in for a Numba dispatcher's cache."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, dispatcher: Dispatcher) -> None:
+        _dispatchers[name] = dispatcher
         self._name = name
         subject = name.removeprefix("esl11bench.kernels.").partition(".")[0]
         self._folder = _folder(subject if subject in _LEAVES else None)
 
-    def _file_name(self, signature: object) -> str:
-        return f"{self._name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:12]}"
-
     def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
         if self._folder is None:
             return None
+        export = Export(self._name, signature)
         try:
-            stored = (self._folder / self._file_name(signature)).read_bytes()
+            stored = (self._folder / export.symbol).read_bytes()
         except OSError:
             return None
         checksum = stored[:_DIGEST_SIZE]
         payload = stored[_DIGEST_SIZE:]
         if hashlib.sha256(payload).digest() != checksum:
             return None
-        context.refresh()
-        return CompileResult._rebuild(context, *pickle.loads(payload))
+        called, parts = pickle.loads(payload)
+        for callee in called:
+            _dispatchers[callee.kernel].compile(callee.signature)
+        compiled = CompileResult._rebuild(context, *parts)
+        publish(compiled, export)
+        return compiled
 
     def save_overload(self, signature: object, compiled: CompileResult) -> None:
         if compiled.library.has_dynamic_globals:
             raise TypeError(f"{self._name} holds addresses of this process, so it cannot be cached")
+        export = Export(self._name, signature)
+        publish(compiled, export)
         if self._folder is None:
             _warn_once()
             return
-        payload = dumps(compiled._reduce())
+        payload = dumps((compiled.library.called, compiled._reduce()))
         partial = self._folder / f"partial-{uuid.uuid4().hex}"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(hashlib.sha256(payload).digest() + payload)
-            partial.replace(self._folder / self._file_name(signature))
+            partial.replace(self._folder / export.symbol)
         except OSError:
             _warn_once()

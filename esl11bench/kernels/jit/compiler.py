@@ -1,21 +1,25 @@
 """The compiler's options, decided once."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from numba import njit
+from numba import njit, types
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from esl11bench.kernels.jit.cache import KernelCache
 from esl11bench.kernels.jit.clock import compile_clock
+from esl11bench.kernels.jit.linking import deferring
+from esl11bench.kernels.jit.pipeline import EntryCompiler, InnerCompiler
 from esl11bench.kernels.jit.progress import compile_progress
 
 Compiled: TypeAlias = Callable[..., Any]  # Numba checks the types, when it compiles
 
 # No fast-math: it would let the compiler assume away the NaNs that signal divergence.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
 
 
 class _ProgressListener(event.Listener):
@@ -31,30 +35,53 @@ class _ProgressListener(event.Listener):
 event.register("numba:compile", _ProgressListener())
 
 
-def kernel(function: Compiled) -> Compiled:
-    """Compile an entry point that Python calls, and keep its machine code on disk."""
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Numba makes millions of objects that stay alive, and the garbage collector would search them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _cached(function: Compiled, compiler: type[InnerCompiler]) -> Compiled:
     compile_progress.functions.add(function)
-    dispatcher = njit(**_OPTIONS)(function)
-    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+    name = f"{function.__module__}.{function.__qualname__}"
+    dispatcher = njit(**_OPTIONS, pipeline_class=compiler)(function)
+    dispatcher._cache = KernelCache(name, dispatcher)
     compile_or_load = dispatcher.compile
+    resolve_call = dispatcher.get_call_template
 
     def on_the_clock(signature: object) -> Compiled:
-        with global_compiler_lock, compile_clock.running():
+        with global_compiler_lock, compile_clock.running(), _without_collection(), deferring():
             return compile_or_load(signature)
 
+    def without_literals(arguments: tuple[types.Type, ...], keywords: dict[str, types.Type]) -> object:
+        """Numba would compile the kernel again for each constant that another kernel passes to it."""
+        return resolve_call(tuple(map(types.unliteral, arguments)), keywords)
+
     dispatcher.compile = on_the_clock
+    dispatcher.get_call_template = without_literals
     return dispatcher
 
 
+def kernel(function: Compiled) -> Compiled:
+    """Compile an entry point that Python or another kernel calls, and keep its machine code on disk."""
+    return _cached(function, EntryCompiler)
+
+
+def subroutine(function: Compiled) -> Compiled:
+    """A long function that only kernels call. They share one copy of its machine code, so it is never inlined."""
+    return _cached(function, InnerCompiler)
+
+
 def helper(function: Compiled) -> Compiled:
-    """Compile a function that only kernels call. It is cached as a part of them."""
+    """A function that only kernels call. It is compiled and cached as a part of each of them."""
     compile_progress.functions.add(function)
-    return register_jitable(**_OPTIONS, no_cpython_wrapper=True)(function)
+    return register_jitable(**_OPTIONS, pipeline_class=InnerCompiler)(function)
 
 
-def inlined(function: Compiled) -> Compiled:
-    """A helper that is compiled only as a part of its caller.
-
-    Each compiled function optimises afresh all that it calls, so a short one around a long one is costly.
-    """
-    return register_jitable(**_OPTIONS, inline="always")(function)
+inlined = helper  # LLVM decides what to inline

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable
 
-HEADLINE = "Compiling kernels, once for this machine. It can take a minute or two."
+HEADLINE = "Compiling kernels, once for this machine. It can take half a minute."
 
 
 class TerminalLine:

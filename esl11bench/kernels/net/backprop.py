@@ -1,6 +1,6 @@
 """Forward and backward passes over one block of cases: the routine that all training shares."""
 
-from esl11bench.kernels.jit.compiler import helper
+from esl11bench.kernels.jit.compiler import helper, subroutine
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.net.activations import activation_backward, activation_forward
 from esl11bench.kernels.net.frame import Frame
@@ -30,7 +30,7 @@ def activated_units(layer: Pointer) -> tuple[int, int]:
     return layer[OUT_AT] + layer[N_DIRECT], layer[N_OUT] - layer[N_DIRECT]
 
 
-@helper
+@subroutine
 def block_forward(frame: Frame, parameters: Pointer, inputs: Pointer, n_cases: int, sparse: bool) -> Pointer:
     """Return the linear outputs. If `sparse`, the caller has put the first layer's sums in place."""
     width = padded(n_cases)
@@ -57,7 +57,7 @@ def block_forward(frame: Frame, parameters: Pointer, inputs: Pointer, n_cases: i
     return outputs
 
 
-@helper
+@subroutine
 def block_backward(
     frame: Frame, gradient: Pointer, parameters: Pointer, inputs: Pointer, targets: Pointer, weights: Pointer,
     loss_kind: int, n_cases: int, sparse: bool,

@@ -1,6 +1,6 @@
 """The matrix routines from which every layer is made. Rows are reached through index tables."""
 
-from esl11bench.kernels.jit.compiler import helper
+from esl11bench.kernels.jit.compiler import helper, subroutine
 from esl11bench.kernels.jit.processor import HAS_32_REGISTERS, LANES
 from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.tiles import DOT_ROWS, WIDEST, dot_tile, product_tiles, transpose_tile
@@ -47,7 +47,7 @@ def _breadth(n_left: int) -> int:
     return 2 if n_left >= 2 else 1
 
 
-@helper
+@subroutine
 def multiply(
     rows: int, width: int, depth: int,
     c: Pointer, c_index: Pointer, c_step: int,

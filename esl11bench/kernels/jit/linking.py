@@ -1,0 +1,117 @@
+"""Optimising each kernel once, as a whole.
+
+Left to itself, Numba optimises every function together with all that it calls, and makes machine code of it. A helper
+five calls deep is then compiled six times. Here a helper stays unoptimised IR until a kernel takes it in, and a kernel
+calls another kernel's machine code by name.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from llvmlite import binding
+from numba.core.codegen import Codegen, CodeLibrary, JITCodeLibrary
+from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
+
+
+class Export(NamedTuple):
+    """A kernel's machine code for some types of arguments, as any process can name it."""
+
+    kernel: str
+    signature: object
+
+    @property
+    def symbol(self) -> str:
+        return f"{self.kernel}-{hashlib.sha256(str(self.signature).encode()).hexdigest()[:12]}"
+
+
+_published: set[CodeLibrary] = set()
+_exports: dict[str, Export] = {}  # by Numba's name for the function, which differs between processes
+
+
+def publish(compiled: CompileResult, export: Export) -> None:
+    """Let other kernels call this one."""
+    name = compiled.fndesc.mangled_name
+    _exports[name] = export
+    _published.add(compiled.library)
+    binding.add_symbol(export.symbol, compiled.library.get_pointer_to_function(name))
+
+
+class _Library(JITCodeLibrary):
+    """A function's IR, which is compiled only if its address is asked for.
+
+    Attributes
+    ----------
+    called : list of Export
+        The kernels that must be loaded before this one.
+    """
+
+    def __init__(self, codegen: Codegen, name: str) -> None:
+        super().__init__(codegen, name)
+        self.called: list[Export] = []
+        self._environments: dict[str, object] = {}
+
+    @property
+    def codegen(self) -> object:
+        # Numba writes each function's environment into its machine code, so that has to wait too.
+        return self._codegen if self._finalized else SimpleNamespace(set_env=self._environments.__setitem__)
+
+    def add_linking_library(self, library: CodeLibrary) -> None:
+        self._linking_libraries.append(library)
+
+    def get_pointer_to_function(self, name: str) -> int:
+        if self._finalized or name in self._functions(defined=True):
+            return super().get_pointer_to_function(name)
+        return 0
+
+    def _functions(self, *, defined: bool) -> dict[str, binding.ValueRef]:
+        return {each.name: each for each in self._final_module.functions if each.is_declaration != defined}
+
+    def _take_in(self, library: CodeLibrary, seen: set[CodeLibrary]) -> Iterator[CodeLibrary]:
+        """Link in the IR of all that it calls, once each, and yield the libraries that are compiled already."""
+        for callee in library._linking_libraries:
+            if callee in seen:
+                continue
+            seen.add(callee)
+            if isinstance(callee, _Library) and not callee._finalized:
+                self._final_module.link_in(callee._final_module, preserve=True)
+                yield from self._take_in(callee, seen)
+            else:
+                yield callee
+
+    def finalize(self) -> None:
+        own = self._functions(defined=True)
+        self._linking_libraries = [each for each in self._take_in(self, set()) if each not in _published]
+        for name, function in self._functions(defined=True).items():
+            if name not in own:
+                function.linkage = "internal"
+        for name, function in self._functions(defined=False).items():
+            if name in _exports:
+                self.called.append(_exports[name])
+                function.name = _exports[name].symbol
+        super().finalize()
+        for name, environment in self._environments.items():
+            self._codegen.set_env(name, environment)
+
+    def _optimize_functions(self, module: binding.ModuleRef) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+@contextmanager
+def deferring() -> Iterator[None]:
+    """Whatever Numba compiles meanwhile waits for a kernel, its own `min` or `np.zeros` too. Hold its lock."""
+    cpu_target.target_context.refresh()  # the first time, this compiles Numba's runtime
+    codegen = cpu_target.target_context.codegen()
+    usual = codegen._library_class
+    codegen._library_class = _Library
+    try:
+        yield
+    finally:
+        codegen._library_class = usual

@@ -1,0 +1,62 @@
+"""Numba's passes over one of our functions, with less to do than usual."""
+
+from numba.core import ir
+from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.funcdesc import FunctionDescriptor
+from numba.core.lowering import Lower
+from numba.core.typed_passes import NativeLowering
+
+# Expressions that only pass on what they are given, or a part or view of it.
+_BORROWING = "getattr", "static_getitem", "build_tuple", "exhaust_iter", "getiter", "iternext", "pair_first"
+
+
+class _Lower(Lower):
+    """Counts no references in a function that only borrows its caller's arrays.
+
+    Each use of a tuple of arrays would otherwise count each array in it, which is most of such a function's IR.
+    """
+
+    def _is_counted(self, variable: ir.Var) -> bool:
+        return self.context.data_model_manager[self.typeof(variable.name)].contains_nrt_meminfo()
+
+    def _may_own(self, statement: ir.Stmt) -> bool:
+        if not isinstance(statement, ir.Assign) or not isinstance(statement.value, ir.Expr):
+            return False
+        if not self._is_counted(statement.target):
+            return False
+        if statement.value.op == "getitem":
+            return self._is_counted(statement.value.index)  # an array of indices makes a copy
+        return statement.value.op not in _BORROWING
+
+    def lower_normal_function(self, description: FunctionDescriptor) -> None:
+        counting = self.context
+        if not any(self._may_own(statement) for block in self.blocks.values() for statement in block.body):
+            self.context = counting.subtarget(enable_nrt=False)
+        super().lower_normal_function(description)
+        self.context = counting  # for the wrapper that Python calls
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(NativeLowering):
+    _name = "esl11bench_lowering"
+    lowering_class = _Lower
+
+
+class InnerCompiler(Compiler):
+    """For a function that only compiled code calls."""
+
+    def define_pipelines(self) -> list[PassManager]:
+        [manager] = super().define_pipelines()
+        manager.passes = [(_Lowering if each is NativeLowering else each, title) for each, title in manager.passes]
+        manager.finalize()
+        return [manager]
+
+
+class EntryCompiler(InnerCompiler):
+    """For a function that Python calls too."""
+
+    def define_pipelines(self) -> list[PassManager]:
+        # Numba compiles a callee afresh for each set of its callers' options. It has noted ours by now.
+        self.state.flags.no_cpython_wrapper = False
+        return super().define_pipelines()
