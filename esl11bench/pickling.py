@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.interpolate import BSpline
 
 PICKLE_VERSION = 2
 KIND = "esl11bench.kind"
@@ -92,7 +91,6 @@ def _generator(state: Fields) -> np.random.Generator:
 
 
 register("generator", np.random.Generator, lambda rng: {"state": rng.bit_generator.state}, _generator)
-register("spline", BSpline, lambda spline: {"t": spline.t, "c": spline.c, "k": spline.k}, BSpline)
 register(
     "sparse rows",
     sparse.csr_array,

@@ -20,7 +20,7 @@ from esl11bench.harness.data.tabarena.sets import TABARENA
 from esl11bench.harness.execution.running import Runner, RunOptions, Schedule
 from esl11bench.harness.reference import arena
 from esl11bench.harness.reference.dividing import divide, join
-from esl11bench.harness.report.build import refresh_report
+from esl11bench.harness.report.build import prepare_report, refresh_report
 from esl11bench.harness.results.store import check_folder, open_store
 from esl11bench.harness.results.stored import Results
 from esl11bench.harness.results.study import StoredStudy
@@ -64,7 +64,8 @@ def carry_out(request: Request, arguments: Arguments) -> Results:
         check_folder(out)
     if study.metric and not is_own_scorer(study.metric):
         find_metric(study.metric)  # a slip is found before the data are read
-    runner = Runner(options, console, threads=study.threads, folders=[Path(), request.folder])
+    meanwhile = prepare_report if out else lambda: None
+    runner = Runner(options, console, threads=study.threads, folders=[Path(), request.folder], meanwhile=meanwhile)
     with runner, tempfile.TemporaryDirectory() as scratch:
         plan = _plan(
             request, given_estimators(arguments["estimators"]), pickled_scorer(arguments["metric"]), runner, console

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import BSpline
 
-from esl11bench.pickling import stored
+from esl11bench.pickling import register, stored
 from esl11bench.training.smoothers import Smooth
 
 _HALVINGS = 4
 _RANDOM_STARTS = 2
 _STARTS_FOLLOWED = 2
+
+register("spline", BSpline, lambda spline: {"t": spline.t, "c": spline.c, "k": spline.k}, BSpline)
 
 
 class Term(NamedTuple):

@@ -134,3 +134,9 @@ def test_error_intervals_are_close_to_wilsons(n_wrong):
     tested = [(np.arange(100), Predictions(np.zeros(100, int), np.arange(100) < n_wrong))]
     found = Performance(METRICS["error"], np.array([n_wrong / 100]), tested).interval()
     assert found[1:] == pytest.approx(stats.binomtest(n_wrong, 100).proportion_ci(method="wilson"), abs=0.011)
+
+
+@pytest.mark.parametrize("n_methods", [2, 3, 12, 100, 10_000])
+def test_the_critical_difference_has_scipys_quantile(n_methods):
+    expected = stats.studentized_range.ppf(0.95, n_methods, np.inf) * np.sqrt(n_methods * (n_methods + 1) / 60)
+    assert ranks.critical_difference(5, n_methods) == pytest.approx(expected, rel=1e-8)

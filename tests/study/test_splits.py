@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.model_selection import KFold, LeavePOut, PredefinedSplit, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import KFold, LeavePOut, PredefinedSplit, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
 
 from esl11bench import InputError
 from esl11bench.harness.data.dataset import Dataset
 from esl11bench.harness.study.spec import Protocol
-from esl11bench.harness.study.splits import forward_splits, split_data, training_subsets
+from esl11bench.harness.study.splits import forward_splits, make_folds, split_data, training_subsets
 from esl11bench.harness.study.splits.given import goes_forward
 
 
@@ -176,3 +176,13 @@ def test_too_many_splits_are_refused(n_rows, protocol):
 )
 def test_tuning_goes_forward_however_a_time_series_splitter_is_given(cv):
     assert goes_forward(cv) and not goes_forward("sklearn.model_selection:KFold") and not goes_forward(None)
+
+
+@given(st.lists(st.integers(0, 4), min_size=6, max_size=60), st.integers(2, 6), st.booleans(), st.integers(0, 2**31))
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_folds_without_groups_are_scikit_learns(labels, n_folds, stratified, seed):
+    y = np.array(labels)
+    n_folds = min(n_folds, np.bincount(y).max())
+    splitter = (StratifiedKFold if stratified else KFold)(n_folds, shuffle=True, random_state=seed)
+    for ours, theirs in zip(make_folds(y, None, n_folds, stratified, seed), splitter.split(y, y), strict=True):
+        assert all(map(np.array_equal, ours, theirs))

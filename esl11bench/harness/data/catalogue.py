@@ -8,10 +8,9 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 import platformdirs
-import pooch
 
 from esl11bench.errors import InputError
-from esl11bench.harness.data.download import DownloadError, download
+from esl11bench.harness.data.download import DownloadError, download, sha256_of
 
 FileState = Literal["ok", "missing", "altered"]
 Half = Literal["development", "test"]
@@ -133,7 +132,7 @@ class DataFolder:
         path = self.home(name) / file
         if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises if the folder may not be entered)
             return "missing"
-        if pooch.file_hash(str(path)) != CATALOGUE[name].sha256[file]:
+        if sha256_of(path) != CATALOGUE[name].sha256[file]:
             return "altered"
         return "ok"
 

@@ -1,12 +1,12 @@
 """Downloading files whose hashes are known."""
 
+import hashlib
 import tempfile
 import time
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-import pooch
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
 from esl11bench.harness.console import plain_console
@@ -36,6 +36,11 @@ class _Bar:
 
     def close(self) -> None:
         self._progress.refresh()
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def download(address: str, sha256: dict[str, str], folder: Path) -> None:
@@ -69,13 +74,15 @@ def _attempt(address: str, wanted: dict[str, str], folder: Path) -> None:
                 _get(address + file, path, file)
             else:
                 _get(address, path, file)
-            if pooch.file_hash(str(path)) != wanted[file]:
+            if sha256_of(path) != wanted[file]:
                 raise ValueError(f"{file} arrived with the wrong SHA-256")
             path.replace(folder / file)
             del wanted[file]
 
 
 def _get(address: str, path: Path, title: str) -> None:
+    import pooch  # slow to import, and most runs download nothing
+
     columns = TextColumn("Downloading {task.description}"), BarColumn(), DownloadColumn()
     with Progress(*columns, console=plain_console(stderr=True)) as progress:
         downloader = pooch.HTTPDownloader(progressbar=_Bar(progress, title), timeout=_PATIENCE)

@@ -112,9 +112,20 @@ class Runner:
         For each cell.
     folders : sequence of Path
         Where the user's modules are.
+    meanwhile : callable, optional
+        Work for this process to do while the first cells run.
     """
 
-    def __init__(self, options: RunOptions, console: Console, *, threads: int, folders: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        options: RunOptions,
+        console: Console,
+        *,
+        threads: int,
+        folders: Sequence[Path],
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._meanwhile = meanwhile
         self._options = options
         self._console = console
         own_folders = tuple(dict.fromkeys(str(folder.absolute()) for folder in folders))
@@ -175,7 +186,7 @@ class Runner:
             store.write(MANIFEST, plan.manifest.to_bytes())
             if backend:
                 progress = stack.enter_context(RunProgress(self._console, sum(job.is_cell for job in schedule.due)))
-                _work_through(list(schedule.due), records, store, backend, progress)
+                _work_through(list(schedule.due), records, store, backend, progress, self._meanwhile)
         return {**records, **plan.dataset_records}
 
     def _ship(self, imports: Imports) -> None:
@@ -236,7 +247,12 @@ def _as_input_error(error: Raised | Died, subject: str) -> InputError:
 
 
 def _work_through(
-    due: list[Job], records: dict[str, Cell | Selection], store: Store, backend: Backend, progress: RunProgress
+    due: list[Job],
+    records: dict[str, Cell | Selection],
+    store: Store,
+    backend: Backend,
+    progress: RunProgress,
+    meanwhile: Callable[[], None],
 ) -> None:
     blocked: dict[Job, list[int]] = defaultdict(list)  # by the selection that they wait for
     unfinished = set(due)
@@ -257,6 +273,7 @@ def _work_through(
 
     for number in range(len(due)):
         start(number)
+    meanwhile()
     while unfinished:
         number, record = _next_finished(backend, progress)
         job = due[number]

@@ -3,11 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from importlib import import_module
 from pathlib import Path
 
 from rich.console import Console
 
 from esl11bench.harness.console import say
+from esl11bench.harness.report.protocol import macros
 from esl11bench.harness.results.manifest import SCRATCH
 from esl11bench.harness.results.store import Store
 from esl11bench.harness.results.study import StoredStudy
@@ -27,6 +29,13 @@ def _inputs_digest(study: StoredStudy) -> str:
     cells = [(cell.status, cell.finished, cell.fit_seconds) for cell in study.run_cells.values()]
     selections = [(found.status, found.finished, found.seconds) for found in study.selections.values()]
     return _digest([*code, study.manifest.to_bytes(), repr([cells, selections]).encode()])
+
+
+def prepare_report() -> None:
+    """Import and compile what every report needs, which can be done while its cells run."""
+    for module in "esl11bench.harness.report.page", "matplotlib.backends.backend_pdf":
+        import_module(module)
+    macros("captions")
 
 
 def write_report(study: StoredStudy, store: Store, console: Console) -> None:

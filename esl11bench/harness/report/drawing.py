@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import TypedDict
 from warnings import catch_warnings
 
@@ -12,6 +13,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -39,6 +41,8 @@ class Look(TypedDict):
 
 def fix_layout(figure: Figure) -> None:
     """Lay the figure out now and for good, rather than again for each file."""
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis) if not axis.get_label_text()):
+        axis.set_label_coords(0.5, 0.5)  # or each drawing would measure every tick, to place a label that is not there
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     figure.set_layout_engine(None)
@@ -61,9 +65,15 @@ class Picture:
         return found
 
 
+@cache
+def _add_font() -> None:
+    fontManager.addfont(TEMPLATES / "latin.ttf")
+
+
 @contextmanager
 def report_style() -> Iterator[None]:
     with mpl.rc_context(), catch_warnings(action="ignore", category=UserWarning):  # of glyphs that the font lacks
+        _add_font()
         mpl.rcdefaults()
         mpl.rc_file(TEMPLATES / "figures.mplstyle", use_default_template=False)
         yield

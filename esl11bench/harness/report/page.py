@@ -25,8 +25,8 @@ from esl11bench.harness.report.exhibits import (
     simulations,
 )
 from esl11bench.harness.report.exhibits import ranking_figures as figures
-from esl11bench.harness.report.exhibits.board_figure import elo_time_figure
 from esl11bench.harness.report.exhibits.mnist_table import mnist_table
+from esl11bench.harness.report.exhibits.score_figures import score_figures
 from esl11bench.harness.report.focus import Focus
 from esl11bench.harness.report.latex import escape, to_latex
 from esl11bench.harness.report.protocol import TEMPLATES, caveats, paragraphs, protocol_text
@@ -60,7 +60,7 @@ SECTIONS: Sections = {
         curves.learning_curve_table,
         details.settings_table,
     ],
-    "Evidence": [figures.score_figures, pairs.pairs_table, pairs.win_rate_table, pairs.leave_one_out_table],
+    "Evidence": [score_figures, pairs.pairs_table, pairs.win_rate_table, pairs.leave_one_out_table],
     "Models": [
         simulations.sweeps_figure,
         simulations.boundaries_figure,
@@ -80,7 +80,7 @@ SECTIONS: Sections = {
 }
 # On a public board the rivals are the published entries, so the tests among the study's own methods give way.
 BOARD_SECTIONS: Sections = {
-    "Leaderboard": [board.extract_table, elo_time_figure],
+    "Leaderboard": [board.extract_table, figures.elo_time_figure],
     "Results": [
         board.halves_table,
         board.shared_table,

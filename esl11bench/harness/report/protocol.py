@@ -15,19 +15,24 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 
 @cache
-def _macros(template: str) -> jinja2.environment.TemplateModule:
-    """Load a template of plain text. Each value is put on one line, so that no name can start a paragraph."""
+def _environment() -> jinja2.Environment:
+    """For templates of plain text. Each value is put on one line, so that no name can start a paragraph."""
     loader = jinja2.FileSystemLoader(TEMPLATES)
     environment = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, finalize=text.one_line)
     environment.globals.update(text=text, ALPHA=ALPHA, footnote_signs=footnote_signs)
     environment.filters.update(listing=text.listing, counted=text.counted, apply=lambda items, how: map(how, items))
     environment.tests.update(contains=operator.contains, passes=lambda value, test: test(value))
-    return environment.get_template(f"{template}.j2").module
+    return environment
+
+
+@cache
+def macros(template: str) -> jinja2.environment.TemplateModule:
+    return _environment().get_template(f"{template}.j2").module
 
 
 def paragraphs(template: str, macro: str, *arguments: object) -> list[str]:
     """Call a macro that writes one paragraph on each line."""
-    lines = getattr(_macros(template), macro)(*arguments).splitlines()
+    lines = getattr(macros(template), macro)(*arguments).splitlines()
     return [text.one_line(line) for line in lines if line.strip()]
 
 

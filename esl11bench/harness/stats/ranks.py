@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 ALPHA = 0.05
 _TIE = 1e-10  # of the values' size: far above rounding, far below one test row's worth
@@ -55,12 +56,24 @@ def friedman(ranks: np.ndarray) -> Friedman:
 
 
 @cache
+def _range_quantile(n_values: int) -> float:
+    """The size that the range of so many standard normals exceeds with chance ALPHA.
+
+    SciPy has it as `studentized_range`, in a module that takes longer to import than the rest of a report's statistics.
+    """
+    least, spacing = np.linspace(-10, 10, 1001, retstep=True)
+    density = n_values * np.exp(-np.square(least) / 2) / math.sqrt(2 * math.pi)
+    low, high = 0.0, 20.0
+    for _ in range(50):
+        size = (low + high) / 2
+        chance_within = spacing * density @ (ndtr(least + size) - ndtr(least)) ** (n_values - 1)
+        low, high = (size, high) if chance_within < 1 - ALPHA else (low, size)
+    return high
+
+
 def critical_difference(n_sets: int, n_methods: int) -> float:
     """Give the gap in mean rank that Nemenyi's test calls significant."""
-    from scipy.stats import studentized_range  # slow to import, and a resumed run never needs it
-
-    quantile = float(studentized_range.ppf(1 - ALPHA, n_methods, np.inf))
-    return quantile * math.sqrt(n_methods * (n_methods + 1) / (12 * n_sets))
+    return _range_quantile(n_methods) * math.sqrt(n_methods * (n_methods + 1) / (12 * n_sets))
 
 
 def sets_for_nemenyi(n_methods: int) -> int:

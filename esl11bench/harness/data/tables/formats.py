@@ -7,12 +7,12 @@ import lzma
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 import pandas as pd
 import pyarrow as pa
-from bs4 import UnicodeDammit
 from scipy import sparse
 
 from esl11bench.errors import InputError
@@ -54,14 +54,19 @@ def _unpacked(path: Path) -> bytes:
     return archive.read(names[0])
 
 
+def _in_guessed_encoding(data: bytes, remarks: list[str]) -> str:
+    with suppress(UnicodeDecodeError):
+        return data.decode("utf-8")
+    from bs4 import UnicodeDammit  # slow to import, and most files are UTF-8
+
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"])
+    if decoded.original_encoding not in ("utf-8", None):
+        remarks.append(f"decoded as {decoded.original_encoding} (--encoding says otherwise)")
+    return decoded.unicode_markup or ""
+
+
 def _decoded(data: bytes, encoding: str | None, remarks: list[str]) -> str:
-    if encoding:
-        text = data.decode(encoding)
-    else:
-        decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"])
-        text = decoded.unicode_markup or ""
-        if decoded.original_encoding not in ("utf-8", None):
-            remarks.append(f"decoded as {decoded.original_encoding} (--encoding says otherwise)")
+    text = data.decode(encoding) if encoding else _in_guessed_encoding(data, remarks)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = text.removeprefix("\ufeff").removesuffix("\x1a")

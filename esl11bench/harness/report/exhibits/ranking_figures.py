@@ -1,7 +1,7 @@
 """Figures of scores, ranks and times. In those that sum up several data sets, every set weighs alike."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Final
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,56 +13,24 @@ from esl11bench.harness.report.drawing import (
     GREY,
     SMALL,
     Picture,
-    add_legend,
     fix_layout,
     looks,
     panels,
     plain_log_ticks,
 )
-from esl11bench.harness.report.exhibits.base import MOST_SETS_DRAWN, SETS_IN_A_FIGURE, for_each_feature_set
+from esl11bench.harness.report.exhibits.base import for_each_feature_set
+from esl11bench.harness.report.exhibits.board import landmarks, words
 from esl11bench.harness.report.protocol import caption
-from esl11bench.harness.report.text import batches, fixed, label, score_title, unit
+from esl11bench.harness.report.text import fixed, label, score_title, unit
+from esl11bench.harness.results.board import Standing, placings
 from esl11bench.harness.stats.ranks import ALPHA, nemenyi_groups, pareto_front
 
 _MOST_ROWS, _MOST_NAMED = 30, 16
 _LONGEST_NAME = 20
+_DARK = "#555555"
 # Where a point's name may go: across and up, in points, from the nearest places to those that need a line to it.
 _DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (0.7, 0.7), (-0.7, 0.7), (0.7, -0.7), (-0.7, -0.7)
 _OFFSETS = [(distance * across, distance * up) for distance in (5, 12, 20) for across, up in _DIRECTIONS]
-_FILLS: Final = "full", "none", "left", "bottom"  # of the markers of each feature set
-
-
-def _draw_scores(ax: Axes, analyses: list[Analysis], dataset: str, methods: list[str]) -> None:
-    study, style = analyses[0].study, looks(analyses[0].study)
-    for number, analysis in enumerate(analyses):
-        for row, method in enumerate(methods):
-            y = row + min(0.3, 0.9 / len(analyses)) * (number - (len(analyses) - 1) / 2)
-            performance = analysis.performance(dataset, method)
-            if performance is None:
-                state = analysis.summary(dataset, method).state
-                ax.text(0.03, y, state, transform=ax.get_yaxis_transform(), va="center", size=SMALL, style="italic")
-                continue
-            across = unit(study.metric) * np.array(performance.interval() or [performance.score])
-            ax.plot(across, [y] * len(across), markevery=[0], fillstyle=_FILLS[number], mew=0.7, **style[method])
-    ax.set(title=label(study.set_label(dataset), 16), ylim=(len(methods) - 0.4, -0.6), yticks=[])
-    ax.locator_params("x", nbins=2 if study.metric.has_units else 3, min_n_ticks=2)
-    ax.grid(axis="x")
-
-
-def score_figures(findings: Findings) -> Iterator[Picture]:
-    study, analyses = findings.study, findings.analyses
-    methods = analyses[0].all_methods[:_MOST_ROWS]
-    for datasets in batches(list(study.datasets)[:MOST_SETS_DRAWN], SETS_IN_A_FIGURE):
-        figure, axes = panels(len(datasets), 2, 0.5 + len(methods) * (0.045 + 0.065 * len(analyses)), 0.2)
-        for ax, dataset in zip(axes, datasets, strict=True):
-            _draw_scores(ax, analyses, dataset, methods)
-        for ax in axes[::2]:
-            ax.set_yticks(range(len(methods)), [label(study.label(method), _LONGEST_NAME) for method in methods])
-        figure.supxlabel(label(score_title(study.metric), 50))
-        if len(analyses) > 1:
-            lines = [Line2D([], [], color=GREY, marker="o", fillstyle=fill, mew=0.7) for fill in _FILLS]
-            add_legend(figure, {f"{name} features": line for name, line in zip(study.features, lines, strict=False)})
-        yield Picture("errors", "Scores by set and method", caption("errors", study, _MOST_ROWS), figure)
 
 
 def _draw_rank_scale(ax: Axes, analysis: Analysis, depth: float) -> None:
@@ -123,7 +91,7 @@ def _draw_times(ax: Axes, analysis: Analysis) -> list[tuple[Line2D, str]]:
     return [(line, name) for name, line in named.items()]
 
 
-def name_points(ax: Axes, points: list[tuple[Line2D, str]], all_points: Sequence[Line2D]) -> None:
+def _name_points(ax: Axes, points: list[tuple[Line2D, str]], all_points: Sequence[Line2D]) -> None:
     """Put each name in the nearest place where it covers no point or other name, or else leave it out."""
     centres = [ax.transData.transform(line.get_xydata())[0] for line in all_points]
     taken = [Bbox([centre - 3.5, centre + 3.5]) for centre in centres]
@@ -165,7 +133,7 @@ def time_figure(findings: Findings) -> Iterator[Picture]:
     axes[-1].set_xlabel(seconds if is_one_set else f"{seconds}, geometric mean over sets")
     fix_layout(figure)
     for ax, named in zip(axes, points, strict=True):
-        name_points(ax, named, ax.lines[1:])
+        _name_points(ax, named, ax.lines[1:])
     yield Picture("error-against-time", "Score against time", caption("error_against_time", study), figure)
 
 
@@ -191,3 +159,53 @@ def pairwise_figure(findings: Findings) -> Iterator[Picture]:
         for ax, analysis in zip(axes, usable, strict=True):
             _draw_odds(ax, analysis)
         yield Picture("pairwise", "Pairwise probabilities", caption("pairwise", usable[0], MOST_COMPARED), figure)
+
+
+def _draw_published(ax: Axes, standing: Standing, is_named: bool) -> Line2D:
+    colour = _DARK if is_named else GREY
+    marker = "^" if standing.is_pretrained else "o"
+    face = "white" if standing.tuning == "default" else colour
+    [line] = ax.plot(standing.seconds, standing.elo, marker=marker, markersize=3, mec=colour, mfc=face, mew=0.6)
+    return line
+
+
+def _add_key(ax: Axes) -> None:
+    kinds = {
+        "default": ("o", "white"),
+        "tuned": ("o", GREY),
+        "pretrained": ("^", "white"),
+        "pretrained, tuned": ("^", GREY),
+    }
+    keys = [Line2D([], [], ls="", marker=marker, mec=GREY, mfc=face, mew=0.6) for marker, face in kinds.values()]
+    spacing = {"columnspacing": 0.6, "handletextpad": 0.0, "borderaxespad": 0.1}
+    title = "Published entries, timed on other machines"
+    ax.figure.legend(keys, kinds, loc="outside upper center", ncols=4, title=title, fontsize=SMALL, **spacing)
+
+
+def elo_time_figure(findings: Findings) -> Iterator[Picture]:
+    study, found = findings.study, placings(findings.study)
+    timed = [standing for standing in found.whole.standings if math.isfinite(standing.seconds)]
+    if not timed:
+        return
+    figure, [ax] = panels(1, 1, 3.0)
+    known, style = {one.entry for one in landmarks(found.whole)}, looks(study)
+    ours, theirs = [], []
+    for one in timed:
+        if one.method is None:
+            line = _draw_published(ax, one, one.entry in known)
+            if one.entry in known:
+                theirs.append((line, one.entry.replace("tuned + ensemble", "tuned, ens.")))
+            continue
+        gid = f"method-{study.methods.index(one.method)}-all"  # by which the page hides it
+        ax.vlines(one.seconds, one.low, one.high, style[one.method]["color"], linewidth=0.8, gid=f"{gid}-interval")
+        [line] = ax.plot(
+            one.seconds, one.elo, markersize=5.5, mec="black", mew=0.6, zorder=3, gid=gid, **style[one.method]
+        )
+        ours.append((line, one.entry))
+    ax.set(xscale="log", xmargin=0.1, ylabel="Elo", xlabel="Seconds, geometric mean over sets")
+    ax.grid()
+    plain_log_ticks(ax.xaxis)
+    _add_key(ax)
+    fix_layout(figure)
+    _name_points(ax, ours + theirs, ax.lines)
+    yield Picture("elo-against-time", "Elo against time", words("against_time", found), figure)

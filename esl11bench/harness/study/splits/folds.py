@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from esl11bench.errors import InputError
 from esl11bench.harness.data.dataset import Dataset
@@ -42,18 +43,35 @@ def most_folds(y: np.ndarray, groups: np.ndarray | None, stratified: bool) -> in
     return by_rows if groups is None else min(by_rows, len(np.unique(groups)))
 
 
-def make_folds(y: np.ndarray, groups: np.ndarray | None, n_folds: int, stratified: bool, seed: int) -> list[Split]:
-    from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+def _deal(classes: np.ndarray | None, n_rows: int, n_folds: int, seed: int) -> np.ndarray:
+    """Each row's fold, as scikit-learn's shuffled StratifiedKFold or KFold gives it. Those are slow to import."""
+    generator, folds = np.random.RandomState(seed), np.empty(n_rows, int)
+    in_turn = np.arange(n_rows) % n_folds
+    if classes is None:
+        folds[generator.permutation(n_rows)] = np.sort(in_turn)
+        return folds
+    start = 0
+    for label in pd.unique(classes):  # in the order in which they first appear
+        members = np.flatnonzero(classes == label)
+        folds[members] = generator.permutation(np.sort(in_turn[start : start + len(members)]))
+        start += len(members)
+    return folds
 
-    if groups is not None and stratified:
+
+def make_folds(y: np.ndarray, groups: np.ndarray | None, n_folds: int, stratified: bool, seed: int) -> list[Split]:
+    if groups is None:
+        folds_of_rows = _deal(y if stratified else None, len(y), n_folds, seed)
+        return [
+            split_of(*map(np.flatnonzero, (folds_of_rows != fold, folds_of_rows == fold))) for fold in range(n_folds)
+        ]
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+    if stratified:
         _, firsts, units = np.unique(groups, return_index=True, return_inverse=True)
         if len(firsts) >= _MANY_GROUPS and np.bincount(y[firsts]).max() >= n_folds:
             tested = [np.isin(units, fold.test) for fold in make_folds(y[firsts], None, n_folds, stratified, seed)]
             return [split_of(np.flatnonzero(~is_tested), np.flatnonzero(is_tested)) for is_tested in tested]
-    if groups is None:
-        kind = StratifiedKFold if stratified else KFold
-    else:
-        kind = StratifiedGroupKFold if stratified else GroupKFold
+    kind = StratifiedGroupKFold if stratified else GroupKFold
     with warnings.catch_warnings(action="ignore"):  # of classes that are smaller than the number of folds
         folds = [split_of(*fold) for fold in kind(n_folds, shuffle=True, random_state=seed).split(y, y, groups)]
     if not all(len(fold.test) for fold in folds):  # stratifying a few uneven groups can leave a fold empty
