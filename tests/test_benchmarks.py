@@ -13,7 +13,7 @@ from benchmarks.gate.comparing import Outcome, Verdict, _compare_case, conclude
 from benchmarks.gate.probe import ROOT, BenchmarkError, Probe
 from benchmarks.gate.selftest import PLANTS
 from benchmarks.peers import part
-from benchmarks.suite import common, files, fits, kernels, sampler
+from benchmarks.suite import commands, common, files, fits, kernels, sampler
 
 CASES = all_cases()
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 def is_quick(case):
     """The others start processes, or repeat a quick one's code on another shape."""
-    if case.scale > 1 or case.method.startswith("timeraw_") or case.owner is files.Report:
+    if case.scale > 1 or case.method.startswith("timeraw_") or case.owner in (files.Report, commands.Commands):
         return False
     if case.owner in (sampler.DefaultFit, sampler.Efficiency, fits.Relevance):
         return "madelon-shaped" in case.arguments

@@ -23,6 +23,7 @@ _LEFT_OUT = [
     "timeraw_cold",
     "Report",
     "xlsx",
+    "Commands",
     "Screening.*dorothea",
     "(Relevance|Efficiency|DefaultFit).*madelon",
     "(boosted-trees|random-forest), (arcene|dorothea)",

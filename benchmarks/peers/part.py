@@ -37,6 +37,7 @@ PARTS = {
     "scaling": Part(),
     "threads": Part(on_one_core=False),
     "harness": Part(on_one_core=False),
+    "commands": Part(programs=("git", "tar")),
 }
 
 
