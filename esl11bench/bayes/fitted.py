@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.utils import gen_batches
 
 from esl11bench.aliases import Matrix
@@ -90,6 +91,29 @@ class FittedNet:
             means = self.summarise(codes, lambda predictive, _: predictive.means(), axis=1)
         return means.reshape(len(self.chains), -1, *means.shape[1:])
 
+    def _log_likelihoods(self, block: TrainingSet, log_densities: np.ndarray) -> np.ndarray:
+        """What the draws owe to each training case, given the log densities that they predict for it."""
+        if not self.calibration:
+            return log_densities
+        plain = predictive_of(self.model, self.chains, block.inputs).log_densities(block.y)
+        return self.calibration.joint_log_likelihoods(plain)
+
+    def held_out_means(self) -> np.ndarray:
+        """Each weighted row's mean, shaped (row, class), under draws that are reweighted to leave all of it out.
+
+        Smoothing the weights would take longer than the rest, and make the means a little more optimistic.
+        """
+        training = self.training_set()
+        cases = self.cases_of_rows[self.cases_of_rows >= 0]
+        row_weights = training.weights / np.bincount(cases)
+        pieces = []
+        for rows in self._blocks(training.inputs.X):
+            block = training.take(rows)
+            predictive = self._predictive(self._outputs(block.inputs), block.inputs)
+            left_out = row_weights[rows] * self._log_likelihoods(block, predictive.log_densities(block.y))
+            pieces.append(np.einsum("dr,drc->rc", softmax(-left_out.clip(-1e30), axis=0), predictive.means()))
+        return np.concatenate(pieces)[cases]
+
     def leave_one_out(self) -> assess.LeaveOneOut:
         training = self.training_set()
         if self.n_draws < _FEWEST_LOO_DRAWS:
@@ -97,10 +121,7 @@ class FittedNet:
         pieces = []
         for block in map(training.take, self._blocks(training.inputs.X)):
             log_densities = self._predictive(self._outputs(block.inputs), block.inputs).log_densities(block.y)
-            log_likelihoods = log_densities
-            if self.calibration:
-                plain = predictive_of(self.model, self.chains, block.inputs).log_densities(block.y)
-                log_likelihoods = self.calibration.joint_log_likelihoods(plain)
+            log_likelihoods = self._log_likelihoods(block, log_densities)
             pieces.append(assess.smoothed_scores(log_densities, log_likelihoods, block.weights))
         held_out, in_fit, shapes = np.hstack(pieces)[:, self.cases_of_rows[self.cases_of_rows >= 0]]
         return assess.leave_one_out(held_out, in_fit, shapes, self.n_draws)

@@ -78,6 +78,20 @@ class BayesianNet(SampledNet):
         check_is_fitted(self)
         return self._net.leave_one_out()
 
+    def loo_predict(self) -> np.ndarray:
+        """Estimate what a fit without each training row would predict for it, by importance sampling.
+
+        It has the limits of `loo`, which says where to doubt it. But a row is left out with all of its weight.
+
+        Returns
+        -------
+        ndarray
+            For each row with weight: a classifier's probabilities, or a regressor's mean.
+        """
+        check_is_fitted(self)
+        means = self._net.held_out_means()
+        return means if hasattr(self, "classes_") else means[:, 0]
+
     @property
     def relevances_(self) -> pd.Series:
         check_is_fitted(self)
