@@ -24,6 +24,8 @@ _HOMES = {
     "NeuralNetRegressor": "estimators.neural",
     "PrincipalComponents": "estimators.components",
     "ProjectionPursuitRegressor": "estimators.pursuit",
+    "StackedClassifier": "estimators.stacked",
+    "StackedRegressor": "estimators.stacked",
     "UnivariateScreen": "estimators.screen",
     "add_probes": "harness.data.probes",
     "compare": "harness.comparing",

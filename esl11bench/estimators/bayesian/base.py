@@ -9,12 +9,10 @@ from numbers import Integral
 from typing import ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, assert_all_finite, check_consistent_length, check_scalar, column_or_1d
+from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
@@ -193,17 +191,6 @@ class SampledNet(TableEstimator):
         net = self._net
         sampler = self._sampler(net.model, net.training_set(), len(net.chains), Clock(time.perf_counter()))
         return self._keep(net, sampler.extend(net.chains, n_draws))
-
-    def _checked_targets(self, y: ArrayLike) -> np.ndarray:
-        if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        if not sparse.issparse(y) and np.asarray(y).dtype == object and pd.isna(np.asarray(y)).any():
-            raise InputError("y has blanks: None, NA or NaN")
-        targets = column_or_1d(y, warn=True)
-        if is_regressor(self):
-            targets = targets.astype(float)
-        assert_all_finite(targets, input_name="y")
-        return targets
 
     def _network_for(self, shape: tuple[int, int], n_outputs: int) -> Network:
         n_cases, n_inputs = shape

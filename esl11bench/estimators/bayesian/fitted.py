@@ -32,6 +32,15 @@ def check_share(name: str, share: float) -> None:
         raise InputError(f"{name} must lie between 0 and 1, not {share!r}")
 
 
+def checked_levels(levels: ArrayLike) -> np.ndarray:
+    probabilities = np.array(levels, float, ndmin=1)
+    if probabilities.ndim > 1:
+        raise InputError(f"levels must be a list of probabilities, not an array shaped {probabilities.shape}")
+    for level in probabilities.tolist():
+        check_share("A level", level)
+    return probabilities
+
+
 def _dense(codes: Matrix) -> np.ndarray:
     return codes if isinstance(codes, np.ndarray) else codes.toarray()
 

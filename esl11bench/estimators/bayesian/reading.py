@@ -6,6 +6,10 @@ from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import is_regressor
+from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.validation import validate_data
 
 import esl11bench.migrations.columns  # noqa: F401 (it lets older pickles load)
@@ -20,7 +24,7 @@ from esl11bench.estimators.base import NetEstimator
 _REMEDY = "Mend the cells, or give the column the type that you mean: float, datetime or category."
 
 
-def _as_table(X: MatrixLike) -> MatrixLike:
+def as_table(X: MatrixLike) -> MatrixLike:
     """Any library's frame in pandas, and rows in lists as an array in which each cell keeps its type."""
     if isinstance(X, list | tuple):
         return X if np.asarray(X).dtype.kind in "fiub" else np.array(X, object)
@@ -43,7 +47,7 @@ class TableEstimator(NetEstimator):
 
     def _learn_columns(self, X: MatrixLike) -> Matrix:
         """Learn the columns of the training table, and return its codes."""
-        X = _as_table(X)
+        X = as_table(X)
         self._kinds = self._learn_schema(pd.DataFrame(X)) if _has_cells_to_read(X) else Schema()
         return self._codes(X, reset=True)
 
@@ -75,7 +79,7 @@ class TableEstimator(NetEstimator):
         return expansion
 
     def _codes(self, X: MatrixLike, *, reset: bool = False) -> Matrix:
-        X = _as_table(X)
+        X = as_table(X)
         if not reset and self._is_as_in_training(X):
             return self._kinds.codes(X)
         if isinstance(X, pd.DataFrame):
@@ -104,6 +108,17 @@ class TableEstimator(NetEstimator):
         if hasattr(self, "feature_names_in_"):
             return isinstance(X, pd.DataFrame) and X.columns.tolist() == self.feature_names_in_.tolist()
         return type(X) is np.ndarray and X.dtype.kind in "fiu"
+
+    def _checked_targets(self, y: ArrayLike) -> np.ndarray:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if not sparse.issparse(y) and np.asarray(y).dtype == object and pd.isna(np.asarray(y)).any():
+            raise InputError("y has blanks: None, NA or NaN")
+        targets = column_or_1d(y, warn=True)
+        if is_regressor(self):
+            targets = targets.astype(float)
+        assert_all_finite(targets, input_name="y")
+        return targets
 
     def _column_names(self) -> list[Hashable]:
         return self._kinds.names or list(getattr(self, "feature_names_in_", []))

@@ -17,8 +17,7 @@ from esl11bench.bayes.families import NOISES
 from esl11bench.bayes.families.base import Family, NumericPredictive, Predictive, Targets
 from esl11bench.bayes.fitted import FittedNet
 from esl11bench.bayes.priors import FOR_REGRESSORS
-from esl11bench.errors import InputError
-from esl11bench.estimators.bayesian.fitted import BayesianNet, check_share
+from esl11bench.estimators.bayesian.fitted import BayesianNet, check_share, checked_levels
 from esl11bench.estimators.settings import AUTO, NONE, Allowed, Settings, one_of, with_constructor
 from esl11bench.training.scaling import Inputs
 
@@ -171,11 +170,7 @@ class BayesianNetRegressor(RegressorMixin, BayesianNet):
         ndarray
             Shaped (row, level).
         """
-        probabilities = np.array(levels, float, ndmin=1)
-        if probabilities.ndim > 1:
-            raise InputError(f"levels must be a list of probabilities, not an array shaped {probabilities.shape}")
-        for level in probabilities.tolist():
-            check_share("A level", level)
+        probabilities = checked_levels(levels)
         return self._summarise(X, lambda predictive: predictive.quantiles(probabilities))
 
     def predict_interval(self, X: MatrixLike, coverage: float = 0.9) -> np.ndarray:

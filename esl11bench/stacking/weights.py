@@ -1,0 +1,41 @@
+"""The members' weights: stacking (Yao, Vehtari, Simpson and Gelman 2018), under a Dirichlet prior."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from esl11bench.stacking.sample import Sample, Scale
+
+PRIOR_ROWS = 1.0  # that each member is granted, which shrinks the weights towards equal ones
+_LEAST_SQUARED_ERROR = 1e-20  # of a target whose variance is one
+
+
+def stacking_weights(predictions: np.ndarray, sample: Sample, prior_rows: float = PRIOR_ROWS) -> np.ndarray:
+    """Those whose average of the (member, row, output) predictions has the best log score, with the prior's.
+
+    For a number it is the score of Gaussian noise of the best size, so the weights serve the mean.
+    """
+    row_weights = sample.relative_weights
+    if sample.n_classes:
+        chances = predictions[:, np.arange(len(sample)), sample.y]
+
+        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            averaged = weights @ chances
+            return -row_weights @ np.log(averaged), -chances @ (row_weights / averaged)
+
+    else:
+        errors = (predictions[..., 0] - sample.y) / Scale.of(sample).spread
+        products = (errors * row_weights) @ errors.T / len(sample) + _LEAST_SQUARED_ERROR
+
+        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            squared_error = max(weights @ products @ weights, _LEAST_SQUARED_ERROR)
+            return len(sample) / 2 * np.log(squared_error), len(sample) * products @ weights / squared_error
+
+    def penalised(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = softmax(logits)
+        value, slopes = loss(weights)
+        gradient = weights * (slopes - slopes @ weights) + prior_rows * (len(weights) * weights - 1)
+        return value - prior_rows * log_softmax(logits).sum(), gradient
+
+    limits = [(-30, 30)] * len(predictions)
+    return softmax(minimize(penalised, np.zeros(len(predictions)), jac=True, bounds=limits, tol=1e-12).x)
