@@ -9,18 +9,24 @@ from esl11bench import load_dataset, run_study
 from esl11bench.harness.data.catalogue import SUITE_SETS
 from esl11bench.harness.data.suites import SUITES, suite_names
 from esl11bench.harness.evaluation.cell import perform
-from esl11bench.harness.reference.dividing import preset_method, read_preset
+from esl11bench.harness.reference.dividing import SHIPPING_PRESETS, preset_method, read_preset
 from esl11bench.harness.reference.shipped import Shipped, recipe
 from esl11bench.harness.stats.metrics import METRICS
 from esl11bench.harness.study.plan import make_plan
 from esl11bench.harness.study.splits import seed_from
 
-SHIPPED = {suite: Shipped.read(suite) for suite in SUITES}
-CHEAPEST = {"tabular": "blood-transfusion-service-center", "wide": "lung_small", "uci-regression": "yacht"}
+SHIPPED = {suite: Shipped.read(suite) for suite in SHIPPING_PRESETS}
+CHEAPEST = {
+    "tabular": "blood-transfusion-service-center",
+    "wide": "lung_small",
+    "uci-regression": "yacht",
+    "tabarena": "diabetes",
+}
 QUICK = {
     "tabular": ["catboost", "boosted-trees", "logistic", "svm", "nearest-neighbours", "deep-ensemble", "bayesian-net"],
     "wide": ["gaussian-process"],
     "uci-regression": ["logistic", "gaussian-process"],
+    "tabarena": ["bayesian-net"],
 }
 
 
@@ -31,10 +37,12 @@ def refits():
             yield pytest.param(suite, name, method, marks=marks, id=f"{suite}-{method}")
 
 
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", SHIPPING_PRESETS)
 def test_the_preset_lists_the_suite_and_has_the_settings_that_were_shipped(suite):
     preset = read_preset(suite)
-    assert (preset.suite, [source.name for source in preset.datasets]) == (suite, suite_names(suite))
+    assert preset.suite == suite
+    if suite in SUITES:
+        assert [source.name for source in preset.datasets] == suite_names(suite)
     for name, made in SHIPPED[suite].about.methods.items():
         assert made.recipe == recipe(preset_method(suite, name), preset.tuning), name
 
@@ -44,14 +52,15 @@ def test_a_refitted_cell_agrees(data_dir, monkeypatch, suite, name, method):
     if method.startswith("catboost"):
         pytest.importorskip("catboost")
     shipped, preset = SHIPPED[suite], read_preset(suite)
-    plan = make_plan(preset, [load_dataset(name, data_dir)], [preset_method(suite, method)])
+    data = load_dataset(name if suite in SUITES else f"{suite}/{name}", data_dir)
+    plan = make_plan(preset, [data], [preset_method(suite, method)])
     info, task = plan.manifest.datasets[name], plan.jobs[0].task
     assert info.split_digests == shipped.about.datasets[name].split_digests
     if shipped.about.methods[method].seeded_by_name:
         monkeypatch.setattr(type(task), "seed", seed_from(preset.seed, "all", method, 0))
     predictions = perform(task, plan.datasets[name]).predictions(plan.dataset_records[info.file], task.labels)
     # A net's training amplifies the rounding of another processor.
-    is_net = "net" in method or method == "deep-ensemble"
+    is_net = "net" in method or method in ("deep-ensemble", "stack")
     expected = shipped.cells[task.identity].scores[preset.metric]
     assert METRICS[preset.metric](predictions) == pytest.approx(expected, rel=0.05 if is_net else 0.001)
 

@@ -93,7 +93,7 @@ def _draw_times(ax: Axes, analysis: Analysis) -> list[tuple[Line2D, str]]:
 
 def _name_points(ax: Axes, points: list[tuple[Line2D, str]], all_points: Sequence[Line2D]) -> None:
     """Put each name in the nearest place where it covers no point or other name, or else leave it out."""
-    centres = [ax.transData.transform(line.get_xydata())[0] for line in all_points]
+    centres = [centre for line in all_points for centre in ax.transData.transform(line.get_xydata())]
     taken = [Bbox([centre - 3.5, centre + 3.5]) for centre in centres]
     for line, name in points[:_MOST_NAMED]:
         at, gid = np.ravel(line.get_xydata()).tolist(), line.get_gid() or f"point-{len(taken)}"
@@ -197,7 +197,9 @@ def elo_time_figure(findings: Findings) -> Iterator[Picture]:
                 theirs.append((line, one.entry.replace("tuned + ensemble", "tuned, ens.")))
             continue
         gid = f"method-{study.methods.index(one.method)}-all"  # by which the page hides it
-        ax.vlines(one.seconds, one.low, one.high, style[one.method]["color"], linewidth=0.8, gid=f"{gid}-interval")
+        if one.low < one.high:
+            along = np.linspace(one.low, one.high, 9)  # no name is put over any of these points
+            ax.plot([one.seconds] * len(along), along, color=style[one.method]["color"], lw=0.8, gid=f"{gid}-interval")
         [line] = ax.plot(
             one.seconds, one.elo, markersize=5.5, mec="black", mew=0.6, zorder=3, gid=gid, **style[one.method]
         )
