@@ -17,7 +17,8 @@ from esl11bench.training.jobs import Tick
 
 
 class BoostingRules(NamedTuple):
-    rates: tuple[float, float] = (0.04, 0.15)  # the higher for more columns and classes, whose rounds cost more
+    rates: tuple[float, float] = (0.04, 0.15)  # the higher for more rows, columns and classes, as rounds cost more
+    plain_speed: float = 1.4  # times the rate, on the plain columns. That member seldom leads where rounds are many
     most_rounds: float = 36.0  # these two over the rate
     patience: float = 1.6
     column_share: float = 0.35  # that a tree may use, within the next
@@ -26,7 +27,8 @@ class BoostingRules(NamedTuple):
 
 
 RULES = BoostingRules()
-_CHEAP_COLUMNS = 8  # a round costs about as much with fewer
+_CHEAP_COLUMNS = 8
+_CHEAP_ROWS = 20_000
 
 
 @stored("boosted trees")
@@ -53,14 +55,16 @@ class Boosting(NamedTuple):
     n_classes: int
 
 
-def _settings(sample: Sample, n_columns: int, is_noisy: bool) -> dict[str, object]:
+def _settings(sample: Sample, constructed: Constructed, n_columns: int, is_plain: bool) -> dict[str, object]:
+    is_noisy = not is_plain and constructed.unexplained > RULES.noisy
     n_trees = sample.n_classes if sample.n_classes > 2 else 1
     n_used = min(float(np.clip(RULES.column_share * n_columns, *RULES.n_columns)), n_columns)
-    rate = np.clip(RULES.rates[0] * math.sqrt(n_trees * n_used / _CHEAP_COLUMNS), *RULES.rates)
+    cost = max(1, n_trees * n_used / _CHEAP_COLUMNS) * max(1, len(sample) / _CHEAP_ROWS)
+    rate = min(RULES.rates[0] * math.sqrt(cost) * (RULES.plain_speed if is_plain else 1), RULES.rates[1])
     return REPEATABLE | {
         "objective": {0: "l2", 2: "binary"}.get(sample.n_classes, "multiclass"),
         "num_class": n_trees,
-        "learning_rate": float(rate),
+        "learning_rate": rate,
         "num_leaves": int(np.clip(math.sqrt(len(sample)) / 2, 8, 96)),
         "min_data_in_leaf": 3 if is_noisy or len(sample) < 200 else 6,
         "min_data_in_bin": 1 if len(sample) < 200 else 3,
@@ -85,7 +89,7 @@ def boost(
     tick: Tick,
 ) -> Boosting:
     n_columns = constructed.n_plain if is_plain else constructed.values.shape[1]
-    settings = _settings(train, n_columns, not is_plain and constructed.unexplained > RULES.noisy) | {"seed": seed}
+    settings = _settings(train, constructed, n_columns, is_plain) | {"seed": seed}
     data = lightgbm.Dataset(constructed.values[:, :n_columns], train.y, weight=train.relative_weights, params=settings)
     booster = lightgbm.Booster(settings, data)
     judged = data.create_valid(held_out_values[:, :n_columns], held_out.y, held_out.relative_weights, params=settings)

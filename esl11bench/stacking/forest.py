@@ -14,8 +14,8 @@ from esl11bench.training.jobs import Tick
 
 
 class ForestRules(NamedTuple):
-    n_trees: tuple[int, int] = (20, 50)  # of one fold: the fewer for many rows
-    most_rows: int = 300_000  # of all those trees together
+    n_trees: tuple[int, int] = (16, 40)  # of one fold: the fewer for many rows
+    most_rows: int = 200_000  # of all those trees together
     column_share: float = 0.4  # that a split chooses among, up to the next
     most_columns: int = 20
     most_leaves: int = 8_000

@@ -90,7 +90,7 @@ class Stack(TableEstimator):
             A DataFrame may hold categories, text levels and dates. Anything dense may hold NaN.
         y : array
         sample_weight : array, optional
-            They weigh the held-out scores, and reach each member whose `fit` takes them.
+            They weigh the held-out scores, and reach each member whose `fit` takes them. Their unit does not matter.
         groups : array, optional
             Rows with the same label, such as one patient's, are held out together.
 
@@ -106,7 +106,7 @@ class Stack(TableEstimator):
         self._learn_limits(sample)
         folds = self._folds(sample, labels, folds_rng)
         until = share_of_time(deadline, 1 / _MEMBERS_SHARE)
-        job = Job(table, sample, folds, labels is not None, until, self.n_jobs, bool(self.verbose))
+        job = Job(table, sample, folds, labels, until, self.n_jobs, bool(self.verbose))
         plain = self._for_trees(sample)
         by_member = self._fit_members(members, job, plain, members_rng)
 

@@ -25,7 +25,9 @@ from esl11bench.stacking.trees import share_of_time
 from esl11bench.training.jobs import Tick, run_jobs
 from esl11bench.training.magnitudes import dense
 
-_ENOUGH_HELD_OUT_ROWS = 1000
+_MOST_UNEVENNESS = 0.1  # the share of the rows that are in groups, or the variance of the weights
+_MOST_JUDGING_FITS = 3
+_ENOUGH_HELD_OUT_ROWS = 500
 _LEAST_TIME_LIMIT = 1e-3
 _FIRST_FIT_SHARE = 0.7  # of the net's time. If that cuts it short, a second fit judges it in the rest
 
@@ -47,7 +49,7 @@ class Job(NamedTuple):
     table: Table
     sample: Sample
     folds: list[Fold]
-    has_groups: bool
+    groups: np.ndarray | None
     deadline: float
     n_jobs: int | None
     verbose: bool
@@ -104,23 +106,30 @@ class NetMember:
         if deadline < math.inf:
             seconds = max(deadline - time.perf_counter(), _LEAST_TIME_LIMIT)
             net.set_params(time_limit=min(seconds, net.time_limit or math.inf))
-        return replace(self, net=net.fit(self.inputs(sample.codes), sample.y, sample.weights))
+        return replace(self, net=net.fit(self.inputs(sample.codes), sample.y, sample.relative_weights))
+
+
+def _can_leave_out(job: Job) -> bool:
+    """Importance sampling cannot undo much more than one row, so it fails for groups and for heavy rows."""
+    in_groups = 0 if job.groups is None else np.mean(np.bincount(job.groups)[job.groups] > 1)
+    return bool(max(in_groups, job.sample.relative_weights.var()) <= _MOST_UNEVENNESS)
 
 
 def fit_net(net: BayesianNet, names: list[Hashable], job: Job) -> tuple[NetMember, np.ndarray]:
     """The net on every row, and its held-out predictions.
 
-    They come from its own draws, unless those cannot leave out what must be left out. Then further fits judge it.
+    They come from its own draws where those can be trusted to forget a row. Elsewhere further fits judge it, on the
+    first few folds.
     """
     sample = job.sample
     unfitted = NetMember(net, names, sample.is_category, sample.n_classes)
     member = unfitted.fitted(sample, share_of_time(job.deadline, 1 / _FIRST_FIT_SHARE))
-    if not (job.has_groups or member.net.diagnostics_["cut_short"]):
+    if _can_leave_out(job) and not member.net.diagnostics_["cut_short"]:
         means = member.net.loo_predict()
         return member, _by_class(member.net, means, sample.n_classes) if sample.n_classes else means[:, None]
     held_out = np.full((len(sample), sample.n_classes or 1), np.nan)
     n_judged = 0
-    for fold in job.folds:
+    for fold in job.folds[:_MOST_JUDGING_FITS]:
         held_out[fold.held_out] = unfitted.fitted(sample.take(fold.train), job.deadline)(job.table.take(fold.held_out))
         n_judged += len(fold.held_out)
         if n_judged >= _ENOUGH_HELD_OUT_ROWS or time.perf_counter() > job.deadline:
@@ -163,8 +172,8 @@ def _weight_keyword(estimator: BaseEstimator) -> str | None:
 
 def _fitted(estimator: BaseEstimator, X: MatrixLike, sample: Sample) -> BaseEstimator:
     keyword = _weight_keyword(estimator)
-    is_weighted = keyword and (sample.weights != sample.weights[0]).any()
-    return clone(estimator).fit(X, sample.y, **({keyword: sample.relative_weights} if is_weighted else {}))
+    options = {keyword: sample.relative_weights} if keyword and np.ptp(sample.weights) else {}
+    return clone(estimator).fit(X, sample.y, **options)
 
 
 def fit_bag(estimator: BaseEstimator, name: str, job: Job) -> tuple[BaggedMember, np.ndarray]:

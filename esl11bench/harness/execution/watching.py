@@ -23,7 +23,7 @@ _STANDARD_LIBRARY = Path(os.__file__).parent
 # Not data: the system's state, or code whose version is noted instead.
 _NOT_DATA = Path("/proc"), Path("/sys"), _STANDARD_LIBRARY, Path(__file__).parents[2], Path(sys.executable)
 # Their own settings, and the packages that they try to import, are not the user's doing.
-_WELL_KNOWN = {PACKAGE, "numpy", "scipy", "pandas", "sklearn", "numba", "xgboost", "catboost"}
+_WELL_KNOWN = {PACKAGE, "numpy", "scipy", "pandas", "sklearn", "numba", "xgboost", "lightgbm", "catboost"}
 _IMPORT_SYSTEM = "importlib._", "importlib.metadata", "linecache"  # which look at files for their own ends
 # The audit events that matter, and which of their arguments names the file, folder or command.
 _EVENTS = {"open": 0, "sqlite3.connect": 0, "os.listdir": 0, "os.scandir": 0, "os.mkdir": 0, "os.rename": 1}
