@@ -2,6 +2,7 @@
 
 import math
 import time
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,10 +18,12 @@ from esl11bench.training.jobs import Tick
 
 
 class BoostingRules(NamedTuple):
-    rates: tuple[float, float] = (0.04, 0.15)  # the higher for more rows, columns and classes, as rounds cost more
+    rates: tuple[float, float] = (0.04, 0.2)  # the higher for more rows, columns and classes, as rounds cost more
     plain_speed: float = 1.4  # times the rate, on the plain columns. That member seldom leads where rounds are many
     most_rounds: float = 36.0  # these two over the rate
     patience: float = 1.6
+    fewest_rounds: float = 5.0  # over the rate. If a deadline would allow fewer, the rate rises, up to the next
+    hurried_rate: float = 0.5
     column_share: float = 0.35  # that a tree may use, within the next
     n_columns: tuple[int, int] = (4, 40)
     noisy: float = 0.6  # share of the variance left by the quick fit, from which thresholds are drawn at random
@@ -34,12 +37,12 @@ _CHEAP_ROWS = 20_000
 @stored("boosted trees")
 @dataclass(frozen=True)
 class BoostedTrees:
-    text: str  # LightGBM's own format, which its later releases read
+    text: bytes  # in LightGBM's own format, compressed
     n_classes: int
 
     @cached_property
     def _booster(self) -> lightgbm.Booster:
-        return lightgbm.Booster(model_str=self.text)
+        return lightgbm.Booster(model_str=zlib.decompress(self.text).decode())
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         outputs = self._booster.predict(values[:, : self._booster.num_feature()], num_threads=1)
@@ -97,11 +100,16 @@ def boost(
     rate = booster.params["learning_rate"]
     losses: list[float] = []
     best = 0
+    started = time.perf_counter()
     for number in range(round(RULES.most_rounds / rate)):
         booster.update()
         losses.append(booster.eval_valid()[0][2])
         best = number if losses[number] < losses[best] else best
         tick(0)
+        if number == 1:
+            share_used = (time.perf_counter() - started) / max(deadline - started, 1e-9)
+            if (needed := RULES.fewest_rounds * share_used / 2) > rate:
+                booster.reset_parameter({"learning_rate": min(needed, RULES.hurried_rate)})
         if number - best > RULES.patience / rate or time.perf_counter() > deadline:
             break
     without_data = lightgbm.Booster(model_str=booster.model_to_string())
@@ -113,4 +121,5 @@ def stopped_together(folds: list[Boosting]) -> list[BoostedTrees]:
     longest = max(len(fold.losses) for fold in folds)
     losses = np.sum([np.pad(fold.losses, (0, longest - len(fold.losses)), "edge") for fold in folds], axis=0)
     n_rounds = 1 + int(losses.argmin())
-    return [BoostedTrees(fold.booster.model_to_string(n_rounds), fold.n_classes) for fold in folds]
+    texts = [fold.booster.model_to_string(n_rounds) for fold in folds]
+    return [BoostedTrees(zlib.compress(text.encode(), 1), folds[0].n_classes) for text in texts]
