@@ -154,7 +154,7 @@ def lay_out(network: Network, n_direct: int = 0, n_levels: int = 0) -> Layout:
         if not isinstance(layer, Dense):
             row[t.INDEX_AT] = sum(map(len, index))
             index.append(patch_table(layer, below).ravel())
-    pad_values = np.array([getattr(layer, "pad_value", 0) for layer in layers], np.float32)
+    pad_values = np.array([getattr(layer, "pad_value", 1) for layer in layers], np.float32)
     tables = t.Tables(rows, np.concatenate(index), pad_values, int(n_parameters), int(n_unit_rows))
     return Layout(network, tables, tuple(spans))
 

@@ -88,9 +88,11 @@ def block_backward(
         delta = frame.deltas + layer[OUT_AT] * stride
         x = frame.units + layer[IN_AT] * stride if depth > 0 else inputs
         if not is_pool(layer):
-            add_bias_gradient(gradient, delta, layer, width, stride)
-            if depth > 0 or not sparse:
+            has_inputs = depth > 0 or not sparse
+            if has_inputs:
                 add_weight_gradient(gradient, x, delta, frame.scratch, frame.panels, layer, frame.index, width, stride)
+            if layer[KIND] != DENSE or not has_inputs:
+                add_bias_gradient(gradient, delta, layer, width, stride)
         if depth == 0:
             break
 

@@ -166,7 +166,7 @@ def _shared_backward(
     spaced_deltas = patches + 2 * patch * step
     for m in range(maps):
         _copy(spaced_deltas + m * step, delta + m * positions, positions)
-    add_dots(patch, maps, 1, step, g, patches, index, spaced_deltas, step, step)
+    add_dots(patch, maps, 1, step, g, maps, patches, index, spaced_deltas, step, step)
     if propagate:
         zero = x_delta  # cleared by the caller
         multiply(patch, step, maps, patch_deltas, index, step, w, maps, 1, spaced_deltas, index, step, zero, 0)

@@ -2,7 +2,7 @@
 
 A layer computes out[m, p] = f(bias + sum over k of in[index[p, k]] * w[p * WEIGHT_STEP + k * MAPS + m])
 for maps m and positions p. A dense layer has one position; a shared layer has a WEIGHT_STEP of zero.
-The index N_IN, one past the inputs, stands for the padding.
+The index N_IN, one past the inputs, stands for the padding. A dense layer has a 1 there, which its biases multiply.
 """
 
 from typing import NamedTuple

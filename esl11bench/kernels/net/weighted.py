@@ -22,6 +22,11 @@ from esl11bench.kernels.simd.packed import multiply_packed
 from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.vectors import load, splat, total
 
+# Costs in multiply-adds: to transpose a vector, to total its lanes, and the overhead of one that runs along units.
+_TRANSPOSING = 4
+_TOTALLING = 4
+_ALONG_UNITS = 0.15
+
 
 @helper
 def weighted_forward(
@@ -86,29 +91,43 @@ def add_bias_gradient(gradient: Pointer, delta: Pointer, layer: Pointer, width: 
 
 
 @helper
+def _n_along_units(layer: Pointer, width: int) -> int:
+    """How many of a dense layer's units get their gradient from vectors that run along units, and not along cases.
+
+    The first way costs a transpose, and wastes the lanes past the last unit. The second totals each weight's lanes.
+    """
+    maps = layer[MAPS]
+    n_steps = width // LANES
+    if not is_wide(layer) and n_steps * (_ALONG_UNITS + _TRANSPOSING / layer[PATCH]) > _TOTALLING:
+        return 0
+    rest = maps % LANES
+    return maps if LANES * n_steps < rest * (n_steps + _TOTALLING) else maps - rest
+
+
+@helper
 def add_weight_gradient(
     gradient: Pointer, x: Pointer, delta: Pointer, scratch: Pointer, panels: Pointer,
     layer: Pointer, index: Pointer, width: int, stride: int,
 ) -> None:  # fmt: skip
+    """A dense layer's biases are one more row of weights, so this adds their gradient too."""
     positions = layer[POSITIONS]
     maps = layer[MAPS]
     patch = layer[PATCH]
     out = gradient + layer[WEIGHTS_AT]
-    # With vectors along cases, each weight costs about four more operations to total its lanes.
-    # With vectors along units, lanes past the last unit are wasted instead.
-    wastes_less = padded(maps) * width < maps * (width + 4 * LANES)
-    if layer[KIND] == DENSE and patch >= LANES and maps > 8 and wastes_less:
+    n_done = 0
+    if layer[KIND] == DENSE:
+        patch += 1
+        n_done = _n_along_units(layer, width)
         step = row_stride(maps)
-        transpose(maps, width, scratch, step, delta, index, stride)
+        transpose(n_done, width, scratch, step, delta, index, stride)
         if is_wide(layer):
-            multiply_packed(patch, maps, width, out, maps, x, stride, 1, scratch, step, out, ADD, index, panels)
+            multiply_packed(patch, n_done, width, out, maps, x, stride, 1, scratch, step, out, ADD, index, panels)
         else:
-            multiply(patch, maps, width, out, index, maps, x, stride, 1, scratch, index, step, out, ADD)
-        return
+            multiply(patch, n_done, width, out, index, maps, x, stride, 1, scratch, index, step, out, ADD)
     together = 1 if layer[KIND] == LOCAL else positions
     for p in range(0, positions, together):
         add_dots(
-            patch, maps, together, width,
-            out + p * layer[WEIGHT_STEP], x, index + (layer[INDEX_AT] + p * patch),
-            delta + p * stride, positions * stride, stride,
+            patch, maps - n_done, together, width,
+            out + (p * layer[WEIGHT_STEP] + n_done), maps, x, index + (layer[INDEX_AT] + p * patch),
+            delta + (p + n_done) * stride, positions * stride, stride,
         )  # fmt: skip

@@ -23,9 +23,10 @@ def clip(x: Vector, limit: float) -> Vector:
 def tanh(x: Vector) -> Vector:
     x = clip(x, 8.5)
     s = x * x
-    above = fma(fma(fma(fma(1.433284719e-08, s, 2.129926401e-05), s, 0.003537071477), s, 0.1341585357), s, 1.0)
-    below = fma(fma(fma(fma(8.171818111e-07, s, 0.0003353760658), s, 0.02603446437), s, 0.4674917982), s, 1.0)
-    return x * above / below
+    # Written as a constant and a proper fraction, it has two plain additions, for which some cores have spare units.
+    above = fma(fma(fma(18.8660366, s, 3769.59393), s, 154138.3158), s, 1202254.658)
+    below = fma(fma(fma(s + 410.4056909, s, 31858.83975), s, 572078.076), s, 1223717.888)
+    return x * (above / below + 0.01753936149)
 
 
 @helper

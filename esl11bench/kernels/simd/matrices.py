@@ -3,7 +3,7 @@
 from esl11bench.kernels.jit.compiler import helper, subroutine
 from esl11bench.kernels.jit.processor import HAS_32_REGISTERS, LANES
 from esl11bench.kernels.simd.pointers import Pointer
-from esl11bench.kernels.simd.tiles import DOT_ROWS, WIDEST, dot_tile, product_tiles, transpose_tile
+from esl11bench.kernels.simd.tiles import BROAD_DOT_ROWS, NARROW_DOT_ROWS, WIDEST, dot_tile, product_tiles, transpose_tile
 from esl11bench.kernels.simd.vectors import store_until
 
 ADD = -1  # as a start_step: add to what the output holds
@@ -41,7 +41,7 @@ def _height(rows: int, vectors: int) -> int:
 
 @helper
 def _breadth(n_left: int) -> int:
-    """Of the next tile, with that many whole vectors or maps left."""
+    """Of the next tile, with that many whole vectors left."""
     if n_left >= WIDEST:
         return WIDEST
     return 2 if n_left >= 2 else 1
@@ -91,23 +91,23 @@ def multiply(
 @helper
 def add_dots(
     patch: int, maps: int, positions: int, width: int,
-    out: Pointer, x: Pointer, index: Pointer, delta: Pointer, map_step: int, stride: int,
+    out: Pointer, out_step: int, x: Pointer, index: Pointer, delta: Pointer, map_step: int, stride: int,
 ) -> None:  # fmt: skip
     """out[k, m] += sum over p of x[index[p, k], :width] . delta[m, p, :width], in whole vectors."""
     chunk = 1 + _DOT_STEPS * LANES // (width + 1)
     for p in range(0, positions, chunk):
         span = min(chunk, positions - p)
-        for k in range(0, patch, DOT_ROWS):
-            m = 0
-            while m < maps:
-                columns = _breadth(maps - m)
+        m = 0
+        while m < maps:
+            columns = 4 if maps - m >= 4 else min(maps - m, 2)
+            for k in range(0, patch, BROAD_DOT_ROWS if columns == 4 else NARROW_DOT_ROWS):
                 dot_tile(
                     patch - k, columns, span, width,
-                    out + (k * maps + m), maps,
+                    out + (k * out_step + m), out_step,
                     x, index + (p * patch + k), patch,
                     delta + (m * map_step + p * stride), map_step, stride,
                 )  # fmt: skip
-                m += columns
+            m += columns
 
 
 @helper

@@ -1,7 +1,7 @@
 """Register tiles: the innermost loops of the matrix routines, generated for each shape."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -14,7 +14,9 @@ from esl11bench.kernels.simd.emit import INT64, Builder, Value, advance, look_up
 from esl11bench.kernels.simd.vectors import FLOATS, INDICES, primitive
 
 WIDEST = 4 if HAS_32_REGISTERS else 2
-DOT_ROWS = 4
+# The inputs in a tile of dot products that has four maps, and in one that has one or two.
+BROAD_DOT_ROWS = 4 if HAS_32_REGISTERS else 3
+NARROW_DOT_ROWS = 6
 # Rows by vectors. The sums, a row of b and one value of a must fit the registers.
 _HEIGHTS = 1, 2, 4, 5, 6
 _SHAPES = [(rows, vectors) for rows in _HEIGHTS for vectors in sorted({1, 2, WIDEST})]
@@ -200,37 +202,48 @@ def _totals(builder: Builder, vectors: list[Value]) -> list[Value]:
     """Vectors whose lanes, read in order, are the totals of the given ones: cheaper than one at a time."""
     # Shuffles within a group of four lanes are the cheap ones, so they come first.
     lanes = range(LANES)
-    within = [[lane // 4 * 4 + lane // 2 % 2 * LANES + lane % 2 * 2 + odd for lane in lanes] for odd in (0, 1)]
+    singles = [[lane // 4 * 4 + lane % 2 * LANES + lane // 2 % 2 + 2 * odd for lane in lanes] for odd in (0, 1)]
+    doubles = [[lane // 4 * 4 + lane // 2 % 2 * LANES + lane % 2 + 2 * odd for lane in lanes] for odd in (0, 1)]
     across = [[(lane // 4 * 2 + odd) * 4 + lane % 4 for lane in lanes] for odd in (0, 1)]
-    for level in range(LANES.bit_length() - 1):
-        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
-        halves = within if level < 2 else across
+    for halves in [singles, doubles, across, across][: LANES.bit_length() - 1]:
+        pairs = zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[-1])
         vectors = [builder.fadd(*(emit.shuffle(builder, x, y, picks) for picks in halves)) for x, y in pairs]
     return vectors
 
 
+def _add_all_products(builder: Builder, sums: list[list[Value]], rows: list[Value], columns: list[Value]) -> None:
+    """Of the vectors at two lists of addresses. Only the shorter list is held in registers."""
+    if len(rows) < len(columns):
+        sums, rows, columns = [list(column) for column in zip(*sums, strict=True)], columns, rows
+    held = [emit.load(builder, column) for column in columns]
+    for row_sums, row in zip(sums, rows, strict=True):
+        factor = emit.load(builder, row)
+        for accumulator, other in zip(row_sums, held, strict=True):
+            add_product(builder, accumulator, factor, other)
+
+
 @primitive(types.void(*(_int, _int, _int, _int), *(FLOATS, _int), *(FLOATS, INDICES, _int), *(FLOATS, _int), _int))
 def dot_tile(builder: Builder, *operands: Value) -> None:
-    """One tile of `matrices.add_dots`: up to DOT_ROWS inputs by 1, 2 or WIDEST maps."""
+    """One tile of `matrices.add_dots`: some inputs by 1, 2 or 4 maps."""
     rows, columns, positions, width, out, out_step, x, index, index_step, delta, map_step, stride = operands
     last_row = builder.sub(rows, INT64(1))
-    for n_columns in _for_each_case(builder, columns, sorted({1, 2, WIDEST})):
-        sums = [cgutils.alloca_once_value(builder, emit.ZEROS) for _ in range(DOT_ROWS * n_columns)]
-        with cgutils.for_range(builder, positions) as position:
-            patch = advance(builder, index, position.index, index_step)
+    n_steps = builder.udiv(builder.add(width, INT64(LANES - 1)), INT64(LANES))
+    for n_columns in _for_each_case(builder, columns, [1, 2, 4]):
+        n_rows = BROAD_DOT_ROWS if n_columns == 4 else NARROW_DOT_ROWS
+        sums = [[cgutils.alloca_once_value(builder, emit.ZEROS) for _ in range(n_columns)] for _ in range(n_rows)]
+        with emit.rolled_loop(builder, positions) as position:
+            patch = advance(builder, index, position, index_step)
             # Rows past the last repeat it, and are not stored.
-            units = [look_up(builder, patch, emit.smaller(builder, INT64(k), last_row)) for k in range(DOT_ROWS)]
-            x_rows = [advance(builder, x, unit, stride) for unit in units]
-            first_map = advance(builder, delta, position.index, stride)
-            delta_rows = [advance(builder, first_map, m, map_step) for m in range(n_columns)]
-            with cgutils.for_range_slice(builder, INT64(0), width, INT64(LANES)) as (case, _):
-                deltas = [emit.load(builder, advance(builder, row, case)) for row in delta_rows]
-                for k, row in enumerate(x_rows):
-                    inputs = emit.load(builder, advance(builder, row, case))
-                    for m in range(n_columns):
-                        add_product(builder, sums[k * n_columns + m], inputs, deltas[m])
-        totals = _totals(builder, [builder.load(accumulator) for accumulator in sums])
-        for k in range(DOT_ROWS):
+            units = [look_up(builder, patch, emit.smaller(builder, INT64(k), last_row)) for k in range(n_rows)]
+            x_rows = [emit.opaque(builder, advance(builder, x, unit, stride)) for unit in units]
+            first_map = advance(builder, delta, position, stride)
+            delta_rows = [emit.opaque(builder, advance(builder, first_map, m, map_step)) for m in range(n_columns)]
+            with emit.rolled_loop(builder, n_steps) as step:
+                inputs = [advance(builder, row, step, INT64(LANES)) for row in x_rows]
+                deltas = [advance(builder, row, step, INT64(LANES)) for row in delta_rows]
+                _add_all_products(builder, sums, inputs, deltas)
+        totals = _totals(builder, [builder.load(accumulator) for accumulator in chain(*sums)])
+        for k in range(n_rows):
             with builder.if_then(builder.icmp_signed("<", INT64(k), rows), likely=True):
                 which, lane = divmod(k * n_columns, LANES)
                 piece = emit.shuffle(builder, totals[which], totals[which], range(lane, lane + n_columns))

@@ -42,7 +42,7 @@ def _fill_tangents(out: Pointer, fields: Pointer, grid: Pointer, length: int) ->
 def _fill_dots(out: Pointer, vectors: Pointer, rows: Pointer, n_rows: int, length: int) -> None:
     """Of the given rows of `vectors` with all of them."""
     fill(out, n_rows * _VECTORS, 0.0)
-    add_dots(n_rows, _VECTORS, 1, length, out, vectors, rows, vectors, length, length)
+    add_dots(n_rows, _VECTORS, 1, length, out, _VECTORS, vectors, rows, vectors, length, length)
 
 
 @helper
