@@ -1,6 +1,7 @@
 """A model, and its posterior given the training cases."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from esl11bench.bayes.families.base import Family
 from esl11bench.bayes.mcmc.state import State
 from esl11bench.bayes.terms.hierarchy import Prior
 from esl11bench.kernels.hmc.draws import fill_outputs
-from esl11bench.kernels.net.batch import Batch, batch_workspace, blocked, make_batch, run_batch
+from esl11bench.kernels.net.batch import Batch, assisted, batch_workspace, blocked, make_batch, run_batch
 from esl11bench.network.layout import Layout
 from esl11bench.pickling import stored
 from esl11bench.training.objective import NOTHING
@@ -62,6 +63,10 @@ class Posterior:
         self.likelihood = model.family.likelihood(training.y, training.weights)
         self._outputs = np.empty((training.n_cases, model.family.n_outputs), np.float32)
         self.arguments = model.layout.tables, batch, batch_workspace(model.layout.tables, batch)
+
+    def assisted(self, n_threads: int) -> AbstractContextManager[None]:
+        """Meanwhile, up to that many more threads share the rows of each gradient."""
+        return assisted(n_threads, *self.arguments)
 
     def adopt(self, parameters: np.ndarray) -> None:
         """Make the kernels' loss that of these parameters of the family."""

@@ -36,7 +36,7 @@ class TinyFit(NamedTuple):
         getattr(model, self.then)(X)
 
 
-_SHORT_CHAIN = {"hidden_layer_sizes": 2, "n_warmup": 12, "n_draws": 20, "random_state": 0}
+_SHORT_CHAIN = {"hidden_layer_sizes": 2, "n_warmup": 12, "n_draws": 20, "n_chains": 1, "n_jobs": 2, "random_state": 0}
 _ONE_EPOCH = {"hidden_layer_sizes": 2, "max_epochs": 1, "random_state": 0}
 _DIGITS = "esl11bench.digits"
 

@@ -145,6 +145,7 @@ class Sampler:
         batch = training_batch(model, training)
         self._transitions = [Transition(Posterior(model, training, batch), curvature) for _ in range(n_chains)]
         self._chains_per_thread = math.ceil(n_chains / min(effective_n_jobs(request.n_jobs), n_chains))
+        self._n_assistants = max(effective_n_jobs(request.n_jobs) // n_chains - 1, 0)  # of each chain
         self._gradient_work = self._work + GRADIENT_OVERHEAD
         self._most_gradients = max(self._effort.most_work / self._gradient_work, self._effort.least_gradients)
         self._seconds_each = 0.0  # for one iteration of all chains, as last seen
@@ -308,6 +309,11 @@ class Sampler:
         self, advance: Callable[[int, int, Tick], None], n_iterations: int, title: str, deadline: float
     ) -> bool:
         """Advance all chains alike, until the deadline. Return whether they took every iteration."""
+
+        def advance_assisted(count: int, index: int, tick: Tick) -> None:
+            with self._transitions[index].posterior.assisted(self._n_assistants):
+                advance(index, count, tick)
+
         n_done = 0
         while n_done < n_iterations:
             started = time.perf_counter()
@@ -321,7 +327,7 @@ class Sampler:
                 affordable = seconds_left / self._seconds_each / 4 if self._seconds_each else 1
                 count = max(1, min(count, int(affordable)))
             run_jobs(
-                lambda index, tick, count=count: advance(index, count, tick),  # type: ignore[misc]
+                partial(advance_assisted, count),
                 range(len(self._transitions)),
                 self._request.n_jobs,
                 title=self._title(title),

@@ -21,6 +21,7 @@ from esl11bench.kernels.net.tables import (
 )
 from esl11bench.kernels.simd.packed import PACKING_FLOATS
 from esl11bench.kernels.simd.pointers import Pointer, address
+from esl11bench.kernels.team import new_board
 
 _CACHE_FLOATS = 160_000  # a block's units should fit the second-level cache
 _WIDE = 192  # a dense layer with as many inputs and units gains by packing
@@ -71,6 +72,11 @@ class Workspace(NamedTuple):
     loss_constants: np.ndarray  # which a likelihood's loss reads
     block: int
     stride: int
+    # For a batch that is cut into parts, which threads may share:
+    board: np.ndarray
+    part_losses: np.ndarray
+    part_gradients: np.ndarray
+    least_part: int  # in blocks
 
 
 def allocate_workspace(tables: Tables, block: int, stride: int, n_scratch: int) -> Workspace:
@@ -85,6 +91,10 @@ def allocate_workspace(tables: Tables, block: int, stride: int, n_scratch: int) 
         loss_constants=aligned_zeros(MOST_LOSS_CONSTANTS),
         block=int(block),
         stride=int(stride),
+        board=new_board(),
+        part_losses=np.zeros(1),
+        part_gradients=aligned_zeros(0),
+        least_part=1,
     )
 
 

@@ -17,7 +17,7 @@ from esl11bench.kernels.net.tables import (
     WEIGHT_STEP,
     WEIGHTS_AT,
 )
-from esl11bench.kernels.simd.matrices import ADD, add_dots, multiply, padded, transpose
+from esl11bench.kernels.simd.matrices import ADD, add_dots, multiply, transpose
 from esl11bench.kernels.simd.packed import multiply_packed
 from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.vectors import load, splat, total

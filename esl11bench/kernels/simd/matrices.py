@@ -3,8 +3,15 @@
 from esl11bench.kernels.jit.compiler import helper, subroutine
 from esl11bench.kernels.jit.processor import HAS_32_REGISTERS, LANES
 from esl11bench.kernels.simd.pointers import Pointer
-from esl11bench.kernels.simd.tiles import BROAD_DOT_ROWS, NARROW_DOT_ROWS, WIDEST, dot_tile, product_tiles, transpose_tile
-from esl11bench.kernels.simd.vectors import store_until
+from esl11bench.kernels.simd.tiles import (
+    BROAD_DOT_ROWS,
+    NARROW_DOT_ROWS,
+    WIDEST,
+    dot_tile,
+    product_tiles,
+    transpose_tile,
+)
+from esl11bench.kernels.simd.vectors import store, store_until
 
 ADD = -1  # as a start_step: add to what the output holds
 _DEPTH_BLOCK = 96  # rows of b that stay in the first-level cache
@@ -21,8 +28,10 @@ def padded(count: int) -> int:
 
 @helper
 def fill(out: Pointer, count: int, value: float) -> None:
-    for i in range(0, count, LANES):
-        store_until(out, i, count, value)
+    whole = count - count % LANES
+    for i in range(0, whole, LANES):
+        store(out, i, value)
+    store_until(out, whole, count, value)
 
 
 @helper
@@ -110,7 +119,7 @@ def add_dots(
             m += columns
 
 
-@helper
+@subroutine
 def transpose(
     rows: int, columns: int, out: Pointer, out_step: int, source: Pointer, index: Pointer, source_step: int
 ) -> None:
