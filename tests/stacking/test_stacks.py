@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
 import esl11bench as eb
+from tests.models import GivesNan
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUICK = {"n_folds": 3, "random_state": 0}
@@ -205,6 +206,7 @@ def test_any_time_limit_gives_a_model():
         (["forest", ("forest", DummyClassifier())], "Two members are named 'forest'"),
         ([DummyClassifier()], r"a pair \(name, estimator\)"),
         ([("line", LinearRegression())], "wrong kind"),
+        ([("nan", GivesNan())], "'nan' predicts NaN"),
         ("net", "'estimators' parameter"),
     ],
 )

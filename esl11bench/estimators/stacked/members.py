@@ -18,6 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.columns.codes import MOST_LEVELS
+from esl11bench.errors import InputError
 from esl11bench.estimators.bayesian.fitted import BayesianNet
 from esl11bench.pickling import stored
 from esl11bench.stacking.sample import Fold, Sample
@@ -209,6 +210,8 @@ def fit_bag(estimator: BaseEstimator, name: str, job: Job) -> tuple[BaggedMember
     estimators, held_out = [], np.full((len(sample), sample.n_classes or 1), np.nan)
     for fold, result in zip(job.folds, [first, *later], strict=True):
         if result:
+            if not np.isfinite(result[1]).all():
+                raise InputError(f"The member {name!r} predicts NaN or infinity")
             estimators.append(result[0])
             held_out[fold.held_out] = result[1]
     member = replace(member, estimators=estimators)
