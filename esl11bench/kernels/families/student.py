@@ -28,7 +28,7 @@ _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 def _log1p_ratio(x: Vector) -> Vector:
     """log(1 + x) / x, which is accurate for tiny x because the rounding of 1 + x cancels."""
     rounded = clip(x + 1.0, _LARGEST_IN_LOG)
-    return if_less(1.0, rounded, log(rounded) / (rounded - 1.0), 1.0)
+    return if_less(1.0, rounded, log(rounded) * (1.0 / (rounded - 1.0)), 1.0)  # the division need not wait for the log
 
 
 @helper
@@ -106,13 +106,13 @@ def standard_loss(
     start = fma(skew, MODE_SHIFT, error / scale)
     width = extent / scale
     middle = fma(width, 0.5, start)
-    side = stretch(middle, skew)
-    square = middle * middle / (side * side)
+    side_precision = if_less(middle, 0.0, 1.0 / ((1.0 - skew) * (1.0 - skew)), 1.0 / ((skew + 1.0) * (skew + 1.0)))
+    square = middle * middle * side_precision
     influence = (inverse_freedom + 1.0) / fma(square, inverse_freedom, 1.0)
-    misfit = (inverse_freedom + 1.0) * square * _log1p_ratio(square * inverse_freedom) * 0.5
+    misfit = (inverse_freedom + 1.0) * 0.5 * square * _log1p_ratio(square * inverse_freedom)
     spread = if_less(0.0, absolute(extent), scale / absolute(extent), scale)
     loss = misfit + log(clip(spread, _LARGEST_IN_LOG)) - log_peak
-    by_centre = -influence * middle / (side * side)
+    by_centre = -influence * (middle * side_precision)
     by_log_scale = 1.0 - influence * square
     is_wide = if_less(_NARROW, absolute(width), 1.0, 0.0)
     if total(is_wide) > 0:

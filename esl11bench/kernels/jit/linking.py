@@ -98,6 +98,11 @@ class _Library(JITCodeLibrary):
 
     def _optimize_functions(self, module: binding.ModuleRef) -> None:
         module.data_layout = self._codegen._data_layout
+        if module.name == "wrapper":  # it unpacks Python's arguments, which is long work that nothing can speed up
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.add_function_attribute("noinline")
+                    function.add_function_attribute("optnone")
 
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()

@@ -23,7 +23,7 @@ LAYER_KINDS = range(5)
 DENSE, LOCAL, SHARED, MAX_POOL, AVERAGE_POOL = LAYER_KINDS
 
 LINE = 16  # floats in a cache line
-LARGEST_BLOCK = 256  # of cases
+LARGEST_BLOCK = 512  # of cases
 
 ACTIVATIONS = ("identity", "sigmoid", "tanh", "scaled_tanh", "relu", "arctan", "gaussian")
 IDENTITY, SIGMOID, TANH, SCALED_TANH, RELU, ARCTAN, GAUSSIAN = range(7)

@@ -1,12 +1,13 @@
 """Elementary functions of vectors, to about float32's precision. All of them pass NaN on.
 
 The ratios of polynomials are minimax fits of the relative error, which is under 3e-8 before rounding.
+A loss waits for each step of `exp` and `log` in turn, so their series are summed in halves (Estrin's scheme).
 """
 
 import math
 
 from esl11bench.kernels.jit.compiler import helper
-from esl11bench.kernels.simd.vectors import Vector, absolute, binary_exponent, fma, if_less, power_of_two
+from esl11bench.kernels.simd.vectors import Vector, absolute, binary_exponent, fma, if_less, power_of_two, significand
 
 _LOG_2_HIGH = 355 / 512  # few enough bits that its multiples are exact
 _LOG_2_LOW = math.log(2) - _LOG_2_HIGH
@@ -47,19 +48,19 @@ def exp(x: Vector) -> Vector:
     x = clip(x, 80.0)
     twos = fma(x, 1 / math.log(2), _ROUNDER) - _ROUNDER
     r = fma(twos, -_LOG_2_LOW, fma(twos, -_LOG_2_HIGH, x))
-    series = fma(fma(fma(fma(1 / 5040, r, 1 / 720), r, 1 / 120), r, 1 / 24), r, 1 / 6)
-    return fma(fma(fma(series, r, 0.5), r, 1.0), r, 1.0) * power_of_two(twos)
+    s = r * r
+    series = fma(fma(fma(1 / 5040, r, 1 / 720), s, fma(1 / 120, r, 1 / 24)), s, fma(1 / 6, r, 0.5))
+    return (fma(series, s, r) + 1.0) * power_of_two(twos)
 
 
 @helper
 def log(x: Vector) -> Vector:
     """For x from 1e-37 to 1e37."""
-    twos = binary_exponent(x * math.sqrt(2))
-    near_one = x * power_of_two(-twos)
+    near_one = significand(x)
     z = (near_one - 1.0) / (near_one + 1.0)
     s = z * z
-    series = fma(fma(fma(fma(2 / 9, s, 2 / 7), s, 2 / 5), s, 2 / 3), s, 2.0)
-    return fma(twos, math.log(2), z * series)
+    series = fma(fma(2 / 9, s, 2 / 7), s * s, fma(2 / 5, s, 2 / 3))
+    return fma(series, z * s, fma(z, 2.0, binary_exponent(x) * math.log(2)))
 
 
 @helper

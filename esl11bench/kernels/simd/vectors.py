@@ -21,6 +21,8 @@ from esl11bench.kernels.simd.emit import Builder, Value, integers
 Vector: TypeAlias = Any
 Emitter: TypeAlias = Callable[..., Vector]
 
+_ROOT_HALF_BITS = 0x3F3504F3  # of sqrt(1/2), as a float32
+
 
 class _VectorType(types.Type):
     def __init__(self) -> None:
@@ -183,8 +185,18 @@ def power_of_two(builder: Builder, exponent: Value) -> Value:
     return builder.bitcast(builder.shl(builder.bitcast(shifted, emit.INTEGERS), integers(23)), emit.VECTOR)
 
 
+def _nearest_exponent(builder: Builder, x: Value) -> Value:
+    return builder.ashr(builder.sub(builder.bitcast(x, emit.INTEGERS), integers(_ROOT_HALF_BITS)), integers(23))
+
+
 @primitive(_unary)
 def binary_exponent(builder: Builder, x: Value) -> Value:
-    """floor(log2(x)), for positive x."""
-    biased = builder.lshr(builder.bitcast(x, emit.INTEGERS), integers(23))
-    return builder.sitofp(builder.sub(biased, integers(127)), emit.VECTOR)
+    """round(log2(x)), for positive x."""
+    return builder.sitofp(_nearest_exponent(builder, x), emit.VECTOR)
+
+
+@primitive(_unary)
+def significand(builder: Builder, x: Value) -> Value:
+    """x / 2 ** binary_exponent(x). It is found by a product, which passes NaN on."""
+    biased = builder.sub(integers(127), _nearest_exponent(builder, x))
+    return builder.fmul(x, builder.bitcast(builder.shl(biased, integers(23)), emit.VECTOR))
