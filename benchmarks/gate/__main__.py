@@ -21,6 +21,7 @@ from benchmarks.gate.probe import ROOT
 # Too slow for every commit. `--only` and asv run them.
 _LEFT_OUT = [
     "timeraw_cold",
+    "OneChain",
     "Report",
     "xlsx",
     "Commands",

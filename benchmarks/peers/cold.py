@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,8 +21,13 @@ HEADER = ["Estimator", "Peer", "Ours", "Peer's", "Ours over its", "Ours, when co
 def _cold_and_warm(package_folder: Path, script: str) -> tuple[float, float]:
     with TemporaryDirectory() as cache:
         environment = os.environ | {"PYTHONPATH": str(package_folder), "ESL11BENCH_KERNEL_CACHE": cache}
-        run = partial(subprocess.run, [sys.executable, "-P", "-c", script], env=environment, check=True)
-        return timed(run)[0], timed(run)[0]
+        environment["PYTHONDONTWRITEBYTECODE"] = ""
+
+        def seconds(code: str) -> float:
+            return timed(lambda: subprocess.run([sys.executable, "-P", "-c", code], env=environment, check=True))[0]
+
+        seconds("from esl11bench import BayesianNetRegressor")  # leaves the bytecode that an installed package has
+        return seconds(script), seconds(script)
 
 
 def rows(smoke: bool) -> Iterator[list[str]]:

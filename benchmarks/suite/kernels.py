@@ -1,10 +1,11 @@
-"""One gradient of each kind of layer, an epoch and a trajectory."""
+"""One gradient of each kind of layer, an epoch, a trajectory, and a chain whose rows threads share."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from .common import SCALES, Timed, generated, on_any_commit
+from .common import SCALES, Timed, generated, on_any_commit, with_classic_prior
 from .released import metric_arguments
 
 if TYPE_CHECKING:
@@ -103,4 +104,28 @@ class Trajectory(Timed):
         self.prepare(fifty_steps)
 
     def time_trajectory(self, *_: object) -> None:
+        self.work()
+
+
+def one_exact_chain(model: BaseEstimator) -> BaseEstimator:
+    """Every gradient is then of all the rows, on any commit."""
+    if "sampler" in model.get_params():
+        model.set_params(sampler="exact")
+    return model.set_params(n_chains=1)
+
+
+class OneChain(Timed):
+    params = [1, 2]
+    param_names = ["n_jobs"]
+
+    @on_any_commit
+    def setup(self, n_jobs: int) -> None:
+        from esl11bench import BayesianNetClassifier
+
+        X, y = generated(10_000, 20)
+        model = BayesianNetClassifier((20, 8), n_warmup=20, n_draws=20, max_steps=32, n_jobs=n_jobs, random_state=0)
+        model = one_exact_chain(with_classic_prior(model))
+        self.prepare(lambda: model.fit(X, y))
+
+    def time_fit(self, _: int) -> None:
         self.work()

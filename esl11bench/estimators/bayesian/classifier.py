@@ -47,7 +47,7 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
     max_memory_mb : float
         The limit on stored draws, at 4 bytes a weight. Draws are thinned evenly to stay within it.
     n_jobs : int, optional
-        Threads over which the chains are spread. It does not change the result.
+        Threads over which the chains are spread, and then each chain's rows. It does not change the result.
 
     Attributes
     ----------

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba.core.codegen import Codegen, CodeLibrary, JITCodeLibrary
 from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
@@ -62,6 +62,13 @@ class _Library(JITCodeLibrary):
     def add_linking_library(self, library: CodeLibrary) -> None:
         self._linking_libraries.append(library)
 
+    def add_ir_module(self, module: ir.Module) -> None:
+        if module.name == "wrapper":  # it unpacks Python's arguments: long code that optimising cannot speed up
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.attributes.update(["noinline", "optnone"])
+        super().add_ir_module(module)
+
     def get_pointer_to_function(self, name: str) -> int:
         if self._finalized or name in self._functions(defined=True):
             return super().get_pointer_to_function(name)
@@ -98,11 +105,6 @@ class _Library(JITCodeLibrary):
 
     def _optimize_functions(self, module: binding.ModuleRef) -> None:
         module.data_layout = self._codegen._data_layout
-        if module.name == "wrapper":  # it unpacks Python's arguments, which is long work that nothing can speed up
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.add_function_attribute("noinline")
-                    function.add_function_attribute("optnone")
 
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()

@@ -1,14 +1,42 @@
 """Numba's passes over one of our functions, with less to do than usual."""
 
+from numba import types
 from numba.core import ir
+from numba.core.base import BaseContext
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.funcdesc import FunctionDescriptor
 from numba.core.lowering import Lower
-from numba.core.typed_passes import NativeLowering
+from numba.core.registry import cpu_target
+from numba.core.typed_passes import NativeLowering, NopythonRewrites
+from numba.core.typing import Signature
+from numba.core.untyped_passes import InlineClosureLikes, WithLifting
 
+# These serve `with`, comprehensions and the fusing of arithmetic on whole arrays, which no kernel uses.
+_NEEDLESS = WithLifting, InlineClosureLikes, NopythonRewrites
 # Expressions that only pass on what they are given, or a part or view of it.
 _BORROWING = "getattr", "static_getitem", "build_tuple", "exhaust_iter", "getiter", "iternext", "pair_first"
+
+
+class _Typing:
+    """Numba's typing context, but it remembers a call's signature. Numba tries dozens of them for each `i + 1`."""
+
+    def __init__(self) -> None:
+        self._signatures: dict[object, Signature | None] = {}
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(cpu_target.typing_context, name)
+
+    def resolve_function_type(
+        self, function: object, arguments: tuple[types.Type, ...], keywords: dict[str, types.Type]
+    ) -> Signature | None:
+        call = function, tuple(arguments), tuple(dict(keywords).items())
+        if self._signatures.get(call) is None:
+            self._signatures[call] = cpu_target.typing_context.resolve_function_type(function, arguments, keywords)
+        return self._signatures[call]
+
+
+_typing = _Typing()
 
 
 class _Lower(Lower):
@@ -16,6 +44,8 @@ class _Lower(Lower):
 
     Each use of a tuple of arrays would otherwise count each array in it, which is most of such a function's IR.
     """
+
+    context: BaseContext
 
     def _is_counted(self, variable: ir.Var) -> bool:
         return self.context.data_model_manager[self.typeof(variable.name)].contains_nrt_meminfo()
@@ -47,8 +77,10 @@ class InnerCompiler(Compiler):
     """For a function that only compiled code calls."""
 
     def define_pipelines(self) -> list[PassManager]:
+        self.state.typingctx = _typing
         [manager] = super().define_pipelines()
-        manager.passes = [(_Lowering if each is NativeLowering else each, title) for each, title in manager.passes]
+        kept = [(each, title) for each, title in manager.passes if each not in _NEEDLESS]
+        manager.passes = [(_Lowering if each is NativeLowering else each, title) for each, title in kept]
         manager.finalize()
         return [manager]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from esl11bench.kernels.jit.compiler import helper
+from esl11bench.kernels.jit.compiler import helper, subroutine
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.vectors import fma, load_until, splat, store_until
@@ -29,7 +29,7 @@ def compress(matrix: sparse.sparray) -> Compressed:
 NOT_SPARSE = compress(sparse.csr_array((0, 0)))
 
 
-@helper
+@subroutine
 def sparse_multiply(
     rows: int, width: int, out: Pointer, out_step: int,
     starts: Pointer, indices: Pointer, values: Pointer, b: Pointer, b_step: int,

@@ -26,7 +26,7 @@ def padded(count: int) -> int:
     return (count + LANES - 1) // LANES * LANES
 
 
-@helper
+@subroutine
 def fill(out: Pointer, count: int, value: float) -> None:
     whole = count - count % LANES
     for i in range(0, whole, LANES):

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from esl11bench.kernels.jit.compiler import helper
+from esl11bench.kernels.jit.compiler import helper, subroutine
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd import emit
 from esl11bench.kernels.simd.emit import INT64, Builder, Value, advance
@@ -124,7 +124,7 @@ def _multiply_block(
             )  # fmt: skip
 
 
-@helper
+@subroutine
 def multiply_packed(
     rows: int, width: int, depth: int,
     c: Pointer, c_step: int, a: Pointer, a_row: int, a_depth: int, b: Pointer, b_step: int,
