@@ -17,12 +17,10 @@ import pandas as pd
 
 from benchmarks.defaults.fitting import development_sets, fit, parser_for
 from esl11bench import GroupPrior, NetPrior
-from esl11bench.bayes.mcmc.schedule import EFFORTS
 from esl11bench.bayes.priors import CLASSIC_CLASSIFIER, without_relevances
 from esl11bench.harness.data.dataset import Dataset
 
 _AUTO = NetPrior()
-_ONE_BATCH = EFFORTS["predictions"]._replace(most_batches=1)
 _TALL = "tabular", "tabular-large", "uci-regression"
 _CLASSES = "tabular", "tabular-large", "wide"
 _CONTINUOUS = ("uci-regression",)
@@ -66,7 +64,16 @@ VARIANTS = {
     "wider": Variant({"hidden_layer_sizes": (36, 16)}, suites=("tabular", "uci-regression")),
     "narrower": Variant({"hidden_layer_sizes": (20, 8)}, suites=("tabular-large",)),
     "every-rescaling": Variant(constants={"esl11bench.bayes.mcmc.moves.RESCALES_IN_TURN": 100}),
-    "one-batch": Variant(constants={"esl11bench.bayes.mcmc.schedule.EFFORTS": {"predictions": _ONE_BATCH}}),
+    "one-batch": _changed("mcmc.effort.FOR_CLASSES", ("tabular",), most_batches=1),
+    "longer-warmup": _changed("mcmc.effort.FOR_NUMBERS", _CONTINUOUS, first_warmup=40, most_warmup=135),
+    "unwhitened-start": _changed("mcmc.adam.DESCENT", least_variance=1.0),
+    "exact": Variant({"sampler": "exact"}, suites=("tabular-large", "uci-regression")),
+    "minibatch": Variant({"sampler": "minibatch"}, suites=("tabular", "uci-regression")),
+    "hotter": _changed("mcmc.langevin.CYCLES", ("tabular-large",), heat=2.0),
+    "cooler": _changed("mcmc.langevin.CYCLES", ("tabular-large",), heat=0.4),
+    "stronger-pull": _changed("mcmc.langevin.CYCLES", ("tabular-large",), most_pull=0.3),
+    "longer-cycles": _changed("mcmc.langevin.CYCLES", ("tabular-large",), n_epochs=4),
+    "no-lookups": _prior(levels=None),
     "no-floor": _changed("calibration.LIMITS", _CLASSES, most_floor=0),
     "no-averaging": _changed("calibration.LIMITS", _CLASSES, most_share=0),
     "less-averaging": _changed("calibration.LIMITS", _CLASSES, most_share=0.2),

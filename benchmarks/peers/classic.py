@@ -36,7 +36,7 @@ def challenge_set(name: str) -> Split:
 
 
 def classic_net(**settings: int | str) -> BayesianNetClassifier:
-    return BayesianNetClassifier(HIDDEN, prior="classic", **settings)
+    return BayesianNetClassifier(HIDDEN, prior="classic", sampler="exact", **settings)
 
 
 def fixed_lengths(smoke: bool) -> dict[str, int]:

@@ -61,6 +61,8 @@ def with_classic_prior(model: BaseEstimator) -> BaseEstimator:
     """The one Bayesian model that every commit has, so that like is compared with like."""
     if "prior" in model.get_params():
         model.set_params(prior="classic")
+    if "sampler" in model.get_params():
+        model.set_params(sampler="exact")
     return model
 
 

@@ -20,6 +20,7 @@ from esl11bench.bayes.tails import find_tails, linear_tails
 from esl11bench.bayes.terms import basis_terms, rowspace, table_terms
 from esl11bench.bayes.terms.base import InputBlock, Labels, Term, Wiring
 from esl11bench.bayes.terms.hierarchy import Prior
+from esl11bench.bayes.terms.levels import LevelTerm
 from esl11bench.bayes.terms.ridge import RidgeTerm, fit_ridge
 from esl11bench.bayes.terms.rowspace import RowSpace
 from esl11bench.columns.codes import Expansion
@@ -31,7 +32,6 @@ from esl11bench.training.scaling import Inputs, fit_scaler
 class Sizes(NamedTuple):
     """The sizes of table at which the model changes."""
 
-    many_cases: int = 10_000  # from which the net is wider
     cases_per_class: int = 100  # that a class needs, on average, for the net to be widened for it
     most_classes: int = 40  # for which the net is widened
     few_inputs: int = 100  # up to which two cases for each input are not needed to tell their relevance
@@ -46,11 +46,11 @@ class Sizes(NamedTuple):
 SIZES = Sizes()
 
 
-def default_hidden_sizes(n_cases: int, n_outputs: int, *, widens: bool) -> tuple[int, int]:
+def default_hidden_sizes(n_cases: int, n_outputs: int, defaults: Defaults) -> tuple[int, int]:
     """Wider for many cases, and for as many classes as the cases can support. Multiples of four suit the kernels."""
-    if not widens:
+    if not defaults.widens:
         return 20, 8
-    first, second = (32, 16) if n_cases >= SIZES.many_cases else (20, 8)
+    first, second = (32, 16) if n_cases >= defaults.many_cases else (20, 8)
     n_classes = min(n_outputs, n_cases // SIZES.cases_per_class, SIZES.most_classes)
     return max(first, 4 * round(2.5 * n_classes / 4)), max(second, 4 * round(1.25 * n_classes / 4))
 
@@ -88,8 +88,9 @@ class _Inputs(NamedTuple):
 
 
 def design_model(
-    specification: Specification, expansion: Expansion, expanded: Matrix, y: np.ndarray, weights: np.ndarray
-) -> Design:
+    specification: Specification, expansion: Expansion, expanded: Matrix, levels: np.ndarray | None, y: np.ndarray,
+    weights: np.ndarray,
+) -> Design:  # fmt: skip
     features, scaled = _scaled(specification, expansion, expanded)
     family = specification.family_for(scaled)
     parameters = family.first_parameters()
@@ -103,20 +104,27 @@ def design_model(
         labels = Labels(y, weights, family.n_classes)
     inputs = _choose_inputs(specification, features, scaled, labels)
     terms = [(term, inputs.of_table) for term in table_terms(inputs.prior)] + list(inputs.further_terms)
+    sizes = expansion.lookup_sizes
+    if inputs.prior.levels and len(sizes):
+        categories = InputBlock(slice(None), np.repeat(np.arange(len(sizes)), sizes), len(sizes))
+        terms.append((LevelTerm(inputs.prior.levels, inputs.prior.noise_direct), categories))
 
     layers = list(specification.network.layers)
     if family.has_noise_output:
         layers[-1] = Dense(family.n_outputs)
     input_shape = inputs.values.X.shape[1] if isinstance(layers[0], Dense) else specification.network.input_shape
     n_direct = family.n_outputs if inputs.prior.direct and len(layers) > 1 else 0
-    model = assemble(Network(input_shape, layers), n_direct, terms, family)
+    model = assemble(Network(input_shape, layers), n_direct, terms, family, int(sizes.sum()))
     model = replace(model, is_whitened=inputs.is_whitened)
-    return Design(inputs.features, model, TrainingSet(inputs.values, y, weights), parameters, inputs.was_hurried)
+    training = TrainingSet(inputs.values._replace(levels=levels), y, weights)
+    return Design(inputs.features, model, training, parameters, inputs.was_hurried)
 
 
-def assemble(network: Network, n_direct: int, terms: list[tuple[Term, InputBlock]], family: Family) -> Model:
+def assemble(
+    network: Network, n_direct: int, terms: list[tuple[Term, InputBlock]], family: Family, n_levels: int = 0
+) -> Model:
     """The model of a net whose prior is those terms, each with its inputs."""
-    layout = lay_out(network, n_direct)
+    layout = lay_out(network, n_direct, n_levels)
     wiring = Wiring.of(layout, has_noise_output=family.has_noise_output)
     return Model(layout, Prior([group for term, inputs in terms for group in term.groups(wiring, inputs)]), family)
 

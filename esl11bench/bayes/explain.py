@@ -20,31 +20,27 @@ _SHUFFLING_WORK = 10**10  # multiply-adds, about a second
 _FEWEST_SHUFFLED_ROWS = 32
 
 
-def shuffling_effects(
-    model: Model,
-    features: Features,
-    chains: list[Chain],
-    rows: np.ndarray,
-) -> dict[int, float]:
-    """By the table's column, the root mean square change in the mean prediction when it is shuffled among `rows`."""
+def shuffling_effects(model: Model, features: Features, chains: list[Chain], inputs: Inputs) -> dict[int, float]:
+    """By the table's column, the root mean square change in the mean prediction when it is shuffled among some rows."""
     sources = features.sources
     columns = np.unique(sources).tolist()
-    rng = np.random.default_rng(0)
     draws = slice(None, None, math.ceil(chains[0].n_draws / _SHUFFLED_DRAWS))
     n_draws = len(chains) * len(range(chains[0].n_draws)[draws])
-    n_affordable = _SHUFFLING_WORK // (len(columns) * n_draws * model.layout.size)
-    rows = rng.permutation(rows)[: max(n_affordable, _FEWEST_SHUFFLED_ROWS)]
+    n_affordable = _SHUFFLING_WORK // (len(columns) * n_draws * model.layout.level_weights.start)
+    chosen = np.random.default_rng(0).permutation(inputs.X.shape[0])[: max(n_affordable, _FEWEST_SHUFFLED_ROWS)]
+    rows = inputs.take(chosen)
+    dense = rows.dense()
 
-    def mean_predictions(inputs: np.ndarray) -> np.ndarray:
-        return predictive_of(model, chains, Inputs(inputs), draws).means().mean(0)
+    def mean_predictions(shuffled: int | None) -> np.ndarray:
+        X = np.where(sources == shuffled, np.roll(dense, 1, axis=0), dense)
+        levels = rows.levels
+        if levels is not None:
+            levels = np.where(features.expansion.looked_up == shuffled, np.roll(levels, 1, axis=0), levels)
+        return predictive_of(model, chains, Inputs(X, levels=levels), draws).means().mean(0)
 
-    intact = mean_predictions(rows)
-    others = np.roll(rows, 1, axis=0)
-    changes = (mean_predictions(np.where(sources == column, others, rows)) - intact for column in columns)
-    return {
-        column: linalg.norm(change.ravel()) / math.sqrt(len(rows))
-        for column, change in zip(columns, changes, strict=True)
-    }
+    intact = mean_predictions(None)
+    changes = {column: mean_predictions(column) - intact for column in columns}
+    return {column: linalg.norm(change.ravel()) / math.sqrt(len(intact)) for column, change in changes.items()}
 
 
 def weight_sizes(model: Model, features: Features, chains: list[Chain]) -> dict[int, float]:
@@ -67,7 +63,14 @@ def weight_sizes(model: Model, features: Features, chains: list[Chain]) -> dict[
         squares = np.asarray(sum(np.square(matrix).sum(1) for matrix in doubles))
     # A constant column's weights follow the prior, but it has no effect.
     squares = np.where(features.scaler.gain > 0, squares, 0) / len(matrices) / matrices[0].shape[1]
-    return dict(enumerate(np.sqrt(np.bincount(features.expansion.sources, squares)).tolist()))
+    by_column = np.bincount(features.expansion.sources, squares)
+    if len(sizes := features.expansion.lookup_sizes):
+        looked_up = np.mean(
+            [np.square(chain.draws.parameters[:, model.layout.level_weights]).mean(0) for chain in chains], 0
+        )
+        by_category = np.split(looked_up.reshape(sizes.sum(), -1), np.cumsum(sizes)[:-1])
+        by_column[features.expansion.looked_up] += [rows.mean() for rows in by_category]
+    return dict(enumerate(np.sqrt(by_column).tolist()))
 
 
 def effect_figure(effect: pd.DataFrame, column: str, what: str, *, is_category: bool) -> "Figure":

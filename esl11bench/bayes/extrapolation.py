@@ -52,13 +52,15 @@ def measure_extrapolation(
     lows, highs = scaled[:, :n_numbers].min(0), scaled[:, :n_numbers].max(0)
     n_slopes = min(CHANGE.most_slopes, CHANGE.most_in_all // n_numbers)
     columns = np.repeat(np.arange(n_numbers), n_slopes)
-    rows = scaled[np.random.default_rng(0).integers(len(scaled), size=len(columns))].astype(np.float32)
+    cases = np.random.default_rng(0).integers(len(scaled), size=len(columns))
+    rows = scaled[cases].astype(np.float32)
+    levels = training.inputs.take(cases).levels
     starts = np.tile(np.linspace(0, 1 - CHANGE.window, n_slopes), n_numbers)
     draws = [chain.draws.parameters[-CHANGE.n_draws :] for chain in chains]
 
     def mean_scores(places: np.ndarray) -> np.ndarray:
         rows[np.arange(len(rows)), columns] = lows[columns] + places * (highs - lows)[columns]
-        return model.outputs(draws, features.from_scaled(Inputs(rows)))[..., 0].mean(0, dtype=float)
+        return model.outputs(draws, features.from_scaled(Inputs(rows, levels=levels)))[..., 0].mean(0, dtype=float)
 
     rises = (mean_scores(starts + CHANGE.window) - mean_scores(starts)).reshape(n_numbers, n_slopes)
     slopes = rises / np.where(highs > lows, CHANGE.window * (highs - lows), 1)[:, None]

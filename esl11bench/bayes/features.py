@@ -34,15 +34,16 @@ class Features:
 
     def scaled(self, codes: Matrix) -> Inputs:
         expanded = self.expansion(codes)
-        return self.scaler(self.compression(expanded) if self.compression else expanded)
+        scaled = self.scaler(self.compression(expanded) if self.compression else expanded)
+        return scaled._replace(levels=self.expansion.levels(codes))
 
     def from_scaled(self, scaled: Inputs) -> Inputs:
         if self.row_space:
-            reduced = self.row_space(scaled)
-            return Inputs(np.hstack([reduced.X, self.ridge(reduced.X)])) if self.ridge else reduced
+            reduced = self.row_space(scaled).X
+            return Inputs(np.hstack([reduced, self.ridge(reduced)]) if self.ridge else reduced, levels=scaled.levels)
         if self.bases:
             dense = scaled.dense().astype(np.float32, copy=False)
-            return Inputs(np.hstack([dense, *(basis(dense) for basis in self.bases)]))
+            return Inputs(np.hstack([dense, *(basis(dense) for basis in self.bases)]), levels=scaled.levels)
         return scaled
 
     def __call__(self, codes: Matrix) -> Inputs:

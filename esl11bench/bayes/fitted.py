@@ -18,7 +18,7 @@ from esl11bench.bayes.features import Features
 from esl11bench.bayes.joint import joint_outputs
 from esl11bench.bayes.mcmc.chain import Chain, family_parameters, predictive_of
 from esl11bench.bayes.mcmc.diagnostics import monitored_cases, monitored_predictions
-from esl11bench.bayes.novelty import Neighbourhood
+from esl11bench.bayes.novelty import MOST_LANDMARKS, Neighbourhood
 from esl11bench.bayes.posterior import Model
 from esl11bench.errors import InputError
 from esl11bench.pickling import stored
@@ -152,7 +152,10 @@ class FittedNet:
             return self.known_relevances
         if not self.model.is_whitened:
             return explain.weight_sizes(self.model, self.features, self.chains)
-        rows = self._known_neighbourhood().landmarks
+        if self.features.expansion.lookups:  # which the landmarks lack
+            rows = self.training_set().inputs.take(slice(MOST_LANDMARKS))
+        else:
+            rows = Inputs(self._known_neighbourhood().landmarks)
         effects = explain.shuffling_effects(self.model, self.features, self.chains, rows)
         above_floor = 1 - self.calibration.floor if self.calibration else 1
         return {column: above_floor * effect for column, effect in effects.items()}

@@ -26,7 +26,7 @@ def joint_outputs(model: Model, chains: list[Chain], space: RowSpace, scaled: In
     stand_ins = slice(space.rank * n_units, (space.rank + 1) * n_units)
     outside_groups = model.prior.group_labels[stand_ins]
     network = Network(n_reduced - 1 + space.n_inputs, model.layout.network.layers)
-    lifted = replace(model, layout=lay_out(network, model.layout.n_direct))
+    lifted = replace(model, layout=lay_out(network, model.layout.n_direct, model.layout.n_levels))
 
     def lifted_draws() -> Iterator[np.ndarray]:
         for chain in chains:
@@ -43,5 +43,5 @@ def joint_outputs(model: Model, chains: list[Chain], space: RowSpace, scaled: In
     for rows in gen_batches(scaled.X.shape[0], 1 + _VALUES_AT_ONCE // network.n_inputs):
         coordinates, _, later = np.hsplit(reduced.X[rows], [space.rank, space.rank + 1])
         inputs = np.hstack([coordinates, space.outside(scaled.take(rows), coordinates), later], dtype=np.float32)
-        pieces.append(lifted.outputs(lifted_draws(), Inputs(inputs)))
+        pieces.append(lifted.outputs(lifted_draws(), Inputs(inputs, levels=scaled.take(rows).levels)))
     return np.concatenate(pieces, axis=1)

@@ -9,7 +9,7 @@ from sklearn.utils import gen_batches
 from esl11bench.pickling import stored
 from esl11bench.training.scaling import Inputs
 
-_MOST_LANDMARKS = 1000
+MOST_LANDMARKS = 1000
 _MOST_LANDMARK_VALUES = 1 << 22
 _FAMILIAR_SHARE = 0.99
 _SMALLEST_GROUP = 10  # of rows, whose mean may be kept where the rows may not
@@ -39,7 +39,7 @@ class Neighbourhood:
 
     @classmethod
     def of_rows(cls, training: Inputs) -> "Neighbourhood":
-        landmarks = _some_rows(training, _MOST_LANDMARKS)
+        landmarks = _some_rows(training, MOST_LANDMARKS)
         if len(landmarks) < 2:
             return cls(landmarks, 1.0)
         distances = squareform(pdist(landmarks))
@@ -49,7 +49,7 @@ class Neighbourhood:
     @classmethod
     def of_group_means(cls, training: Inputs) -> "Neighbourhood":
         """Its landmarks are the means of groups of similar rows, so it holds no row itself."""
-        groups = _groups(_some_rows(training, 2 * _MOST_LANDMARKS))
+        groups = _groups(_some_rows(training, 2 * MOST_LANDMARKS))
         means = np.array([group.mean(0, dtype=float) for group in groups], np.float32)
         nearest = []
         for number, group in enumerate(groups):

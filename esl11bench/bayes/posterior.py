@@ -12,6 +12,7 @@ from esl11bench.bayes.mcmc.state import State
 from esl11bench.bayes.terms.hierarchy import Prior
 from esl11bench.kernels.hmc.draws import fill_outputs
 from esl11bench.kernels.net.batch import Batch, assisted, batch_workspace, blocked, make_batch, run_batch
+from esl11bench.kernels.net.tables import LARGEST_BLOCK
 from esl11bench.network.layout import Layout
 from esl11bench.pickling import stored
 from esl11bench.training.objective import NOTHING
@@ -27,6 +28,7 @@ class Model:
     prior: Prior
     family: Family
     is_whitened: bool = False  # whether the sampler allows for correlations between the inputs
+    takes_minibatches: bool = False  # whether the sampler does, and so is approximate
 
     def outputs(self, draw_sets: Iterable[np.ndarray], inputs: Inputs) -> np.ndarray:
         """The last layer's sums, shaped (draw, case, output), under each row of each matrix of parameters."""
@@ -34,7 +36,7 @@ class Model:
         tables = self.layout.tables
         batch = make_batch(tables, *inputs)
         work = batch_workspace(tables, batch)
-        step = 1 + int(_WEIGHTS_PER_CALL / n_cases / self.layout.size)
+        step = 1 + int(_WEIGHTS_PER_CALL / n_cases / self.layout.level_weights.start)
         pieces = []
         for draws in draw_sets:
             for first in range(0, len(draws), step):
@@ -45,12 +47,12 @@ class Model:
         return np.concatenate(pieces).reshape(-1, n_cases, self.family.n_outputs)
 
 
-def training_batch(model: Model, training: TrainingSet) -> Batch:
+def training_batch(model: Model, training: TrainingSet, most_block: int = LARGEST_BLOCK) -> Batch:
     """The training cases, laid out once for all the chains."""
     family = model.family
     loss = family.likelihood(training.y, training.weights).loss(family.first_parameters())
     targets = np.column_stack([loss.targets, training.weights])
-    return make_batch(model.layout.tables, *training.inputs, targets, family.loss_kind)
+    return make_batch(model.layout.tables, *training.inputs, targets, family.loss_kind, most_block)
 
 
 class Posterior:
@@ -59,7 +61,7 @@ class Posterior:
     def __init__(self, model: Model, training: TrainingSet, batch: Batch) -> None:
         self.model = model
         self.training = training
-        self.n_gradients = 0
+        self.n_gradients = 0.0  # a minibatch counts as its share of one
         self.likelihood = model.family.likelihood(training.y, training.weights)
         self._outputs = np.empty((training.n_cases, model.family.n_outputs), np.float32)
         self.arguments = model.layout.tables, batch, batch_workspace(model.layout.tables, batch)

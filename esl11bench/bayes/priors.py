@@ -69,6 +69,8 @@ class NetPrior:
     curves : GroupPrior or None
         The weights out of the basis functions with which the net can curve single inputs. None leaves them out,
         and with them a regressor's uncertainty about trends beyond the training range.
+    levels : GroupPrior or None
+        The weights that each category of over 16 levels looks up. None gives its 256 commonest levels a column each.
     ridge : bool
         Whether a classifier's direct links, on a wide table, are centred on a ridge classifier instead of zero.
     calibrated : bool
@@ -99,6 +101,7 @@ class NetPrior:
     direct: GroupPrior | None = GroupPrior(0.5, 1, 1)
     steps: GroupPrior | None = GroupPrior(0.2, 1, 1)
     curves: GroupPrior | None = GroupPrior(0.3, 1, 1)
+    levels: GroupPrior | None = GroupPrior(0.5, 1)
     ridge: bool = True
     calibrated: bool = True
     noise: GroupPrior = GroupPrior(0.05, 0.2)
@@ -111,7 +114,7 @@ class NetPrior:
         for field in fields(self):
             part = getattr(self, field.name)
             if field.type is bool or (
-                part is None and field.name in ("direct", "steps", "curves", "noise_skew", "warp")
+                part is None and field.name in ("direct", "steps", "curves", "levels", "noise_skew", "warp")
             ):
                 continue
             if not isinstance(part, GroupPrior):
@@ -146,6 +149,7 @@ CLASSIC_CLASSIFIER = NetPrior(
     direct=None,
     steps=None,
     curves=None,
+    levels=None,
     ridge=False,
     calibrated=False,
     noise=GroupPrior(0.05, 1),
@@ -163,8 +167,10 @@ class Defaults(NamedTuple):
     widens: bool = True  # whether the hidden layers grow with the cases and the classes
     compresses_tails: bool = True  # of the inputs
     n_start_epochs: int = 120  # of descent, before sampling. A prior with many terms needs more of them
+    many_cases: int = 10_000  # from which the net may be wider, and the sampler takes minibatches
 
 
 _PLAIN = Defaults(CLASSIC_CLASSIFIER, noise="gaussian", widens=False, compresses_tails=False, n_start_epochs=30)
 FOR_CLASSIFIERS = {"auto": Defaults(NetPrior()), "classic": _PLAIN}
-FOR_REGRESSORS = {"auto": Defaults(NetPrior()), "classic": _PLAIN._replace(prior=CLASSIC_REGRESSOR)}
+# A number's start is tuned on held-out cases, which leaves less for the sampler to do.
+FOR_REGRESSORS = {"auto": Defaults(NetPrior(), many_cases=5_000), "classic": _PLAIN._replace(prior=CLASSIC_REGRESSOR)}

@@ -42,6 +42,7 @@ _DIGITS = "esl11bench.digits"
 
 COMMON_FITS = [
     TinyFit("Bayesian nets", "esl11bench:BayesianNetRegressor", _SHORT_CHAIN, "predict_interval"),
+    TinyFit("Descent in batches", "esl11bench:NeuralNetClassifier", _ONE_EPOCH),
     TinyFit("Descent row by row", "esl11bench:NeuralNetClassifier", _ONE_EPOCH | {"batch_size": 1}),
     TinyFit("Descent on sparse rows", "esl11bench:NeuralNetClassifier", _ONE_EPOCH, is_sparse=True),
     TinyFit("Warping images", "esl11bench:Deskewer", then="transform"),

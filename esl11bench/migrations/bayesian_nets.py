@@ -134,9 +134,10 @@ def _features(old: Fields) -> Fields:
 
 def _from_format_1(old: Fields, is_regressor: bool) -> Fields:
     """Format 1 kept the parts of the fit on the estimator itself."""
-    state: Fields = old | ({"warp": "auto", "bounds": "auto"} if is_regressor else {})
+    state: Fields = old | {"sampler": "auto"} | ({"warp": "auto", "bounds": "auto"} if is_regressor else {})
     if "_chains" not in state:
         return state
+    state["diagnostics_"] = state["diagnostics_"] | {"sampler": "exact", "exact": True}
     model = state.pop("_model")
     family = model["likelihood"]
     centre, scale = 0.0, 1.0

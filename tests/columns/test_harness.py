@@ -119,7 +119,7 @@ def shops(n_levels):
 def test_the_matrix_has_the_levels_that_the_net_has(n_levels):
     frame = shops(n_levels)
     schema = Schema((Rules().learn("shop", frame.shop),))
-    of_net = Expansion.learn(schema.codes(frame), schema, np.ones(5000))
+    of_net = Expansion.learn(schema.codes(frame), schema, np.ones(5000), looks_up=False)
     X = encode(Dataset("", frame, np.zeros(5000)), np.arange(5000)).X
     assert sorted(X.sum(0)) == pytest.approx(sorted(5000 * of_net.level_shares))
     assert min(n_levels, 200) <= X.shape[1] <= MOST_LEVELS

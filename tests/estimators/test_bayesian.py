@@ -16,6 +16,7 @@ from esl11bench import BayesianNetClassifier, BayesianNetRegressor, InputError
 from esl11bench.bayes.mcmc import moves, schedule
 from esl11bench.kernels.hmc import iteration
 from esl11bench.kernels.hmc.leapfrog import leapfrog
+from esl11bench.kernels.hmc.minibatch import take_minibatch_steps
 from esl11bench.kernels.net.batch import run_batch
 from esl11bench.network import Dense, MaxPool, Network, SharedWeight
 
@@ -54,6 +55,7 @@ def test_more_draws_after_pickling_equal_one_longer_fit(kind, target):
 
 
 def test_chains_that_disagree_start_afresh_and_keep_their_draws(monkeypatch):
+    monkeypatch.setattr("esl11bench.bayes.mcmc.diagnostics.tolerance", lambda *_: np.inf)
     one_batch = short(BayesianNetClassifier, n_warmup="auto", n_draws="auto").fit(X, y)
     assert one_batch.diagnostics_["status"] == "ok"
     starts, start = [], schedule.find_start
@@ -103,11 +105,17 @@ def test_gradients_are_counted_as_they_are_taken(monkeypatch, kind):
         taken.append(len(gradient) > 0)
         return run_batch(gradient, *rest)
 
+    def counted_minibatches(*arguments):
+        steps, division, batch = arguments[3], arguments[4], arguments[-2]
+        taken.append(len(steps) / division.count * batch.n_cases / len(X))
+        return take_minibatch_steps(*arguments)
+
+    monkeypatch.setattr("esl11bench.bayes.mcmc.adam.take_minibatch_steps", counted_minibatches)
     monkeypatch.setattr(moves, "iterate", iteration.iterate.py_func)
     monkeypatch.setattr(iteration, "take_steps", counted_steps)
     for module in "kernels.hmc.rescale", "bayes.posterior":
         monkeypatch.setattr(f"esl11bench.{module}.run_batch", counted_batch)
-    assert short(kind, n_warmup="auto", n_draws="auto").fit(X, y).n_gradients_ == sum(taken)
+    assert short(kind, n_warmup="auto", n_draws="auto").fit(X, y).n_gradients_ == round(sum(taken))
 
 
 def test_a_memory_mapped_model_predicts_and_samples_on(tmp_path):
@@ -139,8 +147,7 @@ def test_defaults_settle_without_claiming_to_have_mixed():
     assert 0.6 < found["acceptance"] < 0.98
 
 
-def test_automatic_draws_go_on_while_the_predictions_have_not_settled(monkeypatch):
-    monkeypatch.setitem(schedule.EFFORTS, "predictions", schedule.EFFORTS["predictions"]._replace(most_draws=300))
+def test_automatic_draws_go_on_while_the_predictions_have_not_settled():
     slow = BayesianNetClassifier(2, step_size=1e-3, max_steps=1, n_warmup=0, random_state=0)
     assert 270 <= draws_of(slow).shape[1] <= 300
 

@@ -129,6 +129,7 @@ def test_boosting_stages_are_shorter_fits():
     ],
 )
 def test_ctrl_c_ends_an_endless_fit_and_its_threads(model, length):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
     model.set_params(**{length: 1}).fit(X, y)  # so that it is not compilation that is interrupted
     threads = set(threading.enumerate())
     ctrl_c = threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])

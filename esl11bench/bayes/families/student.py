@@ -37,8 +37,9 @@ class NoiseSettings(NamedTuple):
     least_cell_share: float = 0.1  # of a typical cell. Less noise would change few probabilities, and slow the chain
     linear_from: float = 2.0  # the log factor beyond which the noise grows linearly, so that far rows stay sensible
     least_warp_gain: float = 0.3  # in log likelihood for each case. Less is as well had from a noise that varies
-    n_start_sweeps: int = 10  # of the parameters, each time that the start refines the warp,
-    n_start_cases: int = 2000  # on at most so many cases
+    n_in_turn: int = 3  # of the parameters beside the precision, that an iteration updates
+    n_start_sweeps: int = 6  # of the parameters, each time that the start refines the warp,
+    n_start_cases: int = 1000  # on at most so many cases
 
 
 SETTINGS = NoiseSettings()
@@ -214,7 +215,13 @@ class StudentLikelihood(Likelihood):
     def draw_parameters(self, parameters: np.ndarray, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         self.observed.scores[CENTRE] = outputs[:, 0]
         self.observed.factors[:] = self._family.squared_factors(outputs)
-        return self.sweep(parameters, rng)
+        # The precision matters most to the weights. The others take turns, as each update costs about a gradient.
+        others = 1 + np.flatnonzero(self._slice_widths[1:])
+        widths = self._slice_widths.copy()
+        widths[rng.permutation(others)[SETTINGS.n_in_turn :]] = 0
+        parameters = np.array(parameters)
+        noise.draw_noise(parameters, widths, self.observed, self.knots, self.prior, rng)
+        return parameters
 
     def sweep(
         self, parameters: np.ndarray, rng: np.random.Generator, *, n_sweeps: int = 1, moves_warp: bool = True

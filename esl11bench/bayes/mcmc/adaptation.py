@@ -10,9 +10,22 @@ from esl11bench.bayes.mcmc.starting import Start
 from esl11bench.bayes.mcmc.state import State, Tuning
 from esl11bench.kernels.hmc.iteration import Adaptation
 from esl11bench.kernels.hmc.leapfrog import new_particle
+from esl11bench.kernels.hmc.metric import Geometry
+from esl11bench.kernels.hmc.precisions import draw_precisions
 from esl11bench.training.jobs import Tick
 
 TARGET_ACCEPTANCE = 0.85
+
+
+def _information_shares(geometry: Geometry) -> np.ndarray:
+    """Factors that weigh each weight, among those with its precision, by how much the data can say of it.
+
+    Descent leaves the others, such as those of rare levels, near zero, which is no sign of their scale.
+    """
+    labels = geometry.precision_labels
+    squares = geometry.input_squares.astype(float) + 1e-30
+    means = np.bincount(labels, squares) / np.bincount(labels).clip(1)
+    return np.sqrt(squares / means[labels]).astype(np.float32)
 
 
 @dataclass
@@ -36,8 +49,10 @@ class WarmUp:
         transition.posterior.evaluate(state)
         rescale_sizes = np.full(len(rescale_directions(model.prior)), 0.1)
         tuning = Tuning(step_size or 0.1, 16, np.ones(model.prior.n_groups), rescale_sizes)
+        typical = particle.position * _information_shares(transition.moves.geometry)
         for _ in range(3):  # the two levels of a split group need a few sweeps to agree
-            transition.gibbs(state, rng)
+            draw_precisions(state.precisions, typical, transition.moves.hierarchy, rng)
+            transition.posterior.draw_family_parameters(state, rng)
         return cls(transition, state, tuning, rng, adapts_step_size=step_size is None)
 
     def advance(self, n_iterations: int, planned: int, max_steps: int, tick: Tick) -> None:

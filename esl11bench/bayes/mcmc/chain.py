@@ -45,7 +45,7 @@ class Chain:
     state: State
     tuning: Tuning
     rng: np.random.Generator
-    n_gradients: int
+    n_gradients: float
     draws: Draws
     thinning: int = 1
     n_iterations: int = 0

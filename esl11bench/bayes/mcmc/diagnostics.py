@@ -34,6 +34,8 @@ Status = Literal["ok", "unconverged", "stuck"]
 
 class Diagnostics(TypedDict):
     status: Status
+    sampler: Literal["exact", "minibatch"]
+    exact: bool
     mixed: bool
     cut_short: bool
     excess_log_loss: float | None
@@ -148,6 +150,7 @@ def diagnose(
     monitored: np.ndarray,
     error: PredictionError | None,
     *,
+    is_exact: bool = True,
     must_mix: bool = False,
     cut_short: bool = False,
 ) -> tuple[Diagnostics, str]:
@@ -165,6 +168,9 @@ def diagnose(
 
     smaller_steps = 'Leave step_size at "auto" and raise n_warmup.'
     more_draws = "Raise n_draws or call sample_more(); if that is not enough, raise n_warmup and max_steps."
+    if not is_exact:
+        smaller_steps = 'Use sampler="exact".'
+        more_draws = "Raise n_chains, or call sample_more()."
     if cut_short:
         smaller_steps = more_draws = "The time ran out: raise time_limit."
     status: Status = "unconverged"
@@ -192,6 +198,8 @@ def diagnose(
         advice = ""
     diagnostics = Diagnostics(
         status=status,
+        sampler="exact" if is_exact else "minibatch",
+        exact=is_exact,
         mixed=is_mixed,
         cut_short=cut_short,
         excess_log_loss=None if error is None else error.excess,

@@ -59,7 +59,7 @@ def new_trace(n_rows: int, n_parameters: int = 0, n_groups: int = 0, thinning: i
 
 
 class Tally(NamedTuple):
-    n_gradients: int
+    n_gradients: float
     n_accepted: int
     n_divergent: int
     family_parameters: np.ndarray  # of each draw that is kept
@@ -67,6 +67,8 @@ class Tally(NamedTuple):
 
 class Transition:
     """Moves a state, and tunes the moves, in place. One for each thread."""
+
+    fewest_warmup = 0  # iterations that these moves need, where that is left to the sampler
 
     def __init__(self, posterior: Posterior, curvature: Curvature) -> None:
         self.posterior = posterior

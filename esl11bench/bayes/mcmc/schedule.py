@@ -14,6 +14,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from esl11bench.bayes.cases import TrainingSet
+from esl11bench.bayes.mcmc.adam import Adam, input_whitener
 from esl11bench.bayes.mcmc.adaptation import WarmUp
 from esl11bench.bayes.mcmc.chain import Chain, Draws
 from esl11bench.bayes.mcmc.curvature import Curvature
@@ -25,15 +26,18 @@ from esl11bench.bayes.mcmc.diagnostics import (
     prediction_error,
     tolerance,
 )
+from esl11bench.bayes.mcmc.effort import effort_for
+from esl11bench.bayes.mcmc.langevin import MinibatchTransition
+from esl11bench.bayes.mcmc.minibatches import SMALLEST, minibatch_size
 from esl11bench.bayes.mcmc.moves import GRADIENT_OVERHEAD, Transition
-from esl11bench.bayes.mcmc.starting import Adam, find_start
+from esl11bench.bayes.mcmc.starting import find_start
 from esl11bench.bayes.posterior import Model, Posterior, training_batch
+from esl11bench.kernels.net.tables import LARGEST_BLOCK
 from esl11bench.training.jobs import Tick, run_jobs
 from esl11bench.training.objective import gradient_work
 
 _WORK_PER_TRAJECTORY = 1.5e9
-_ITERATION_OVERHEAD = 3e7  # like the next, in the units of `gradient_work`
-_FREE_WORK = 5e9  # about a tenth of a second, which a small fit may as well spend on draws
+_ITERATION_OVERHEAD = 3e7  # in the units of `gradient_work`
 _STEPS_RANGE = 32, 256
 _START_SHARE = 0.6  # of the time that is left. When that is short, descent makes the best use of it
 _WARMUP_SHARE = 0.5  # of the work, or of the time that is then left
@@ -43,33 +47,6 @@ _LEAST_ACCEPTANCE = 0.4
 _STEP_SHRINKAGE = 0.6
 _DRIFT_TO_COME = 3  # a drift slows, but adds up to about this many times the last third's
 _FEWEST_TIMED_ITERATIONS = 40  # trajectories shorten so that a time limit holds this many
-
-
-class Effort(NamedTuple):
-    """Where a goal's automatic lengths start, and where they give up. Gradients are those of one chain."""
-
-    first_warmup: int
-    most_warmup: int
-    first_draws: int
-    draws_per_batch: int  # each batch of a chain's draws follows a fresh start and warm-up
-    most_batches: int
-    most_draws: int  # of a chain with one batch
-    most_work: float
-    least_gradients: int  # that it may take, however costly
-    growth: float
-    most_steps: int
-
-
-EFFORTS = {
-    "predictions": Effort(
-        first_warmup=40, most_warmup=135, first_draws=30, draws_per_batch=45, most_batches=4, most_draws=300,
-        most_work=5e11, least_gradients=5_000, growth=1.5, most_steps=64,
-    ),
-    "posterior": Effort(
-        first_warmup=150, most_warmup=25_600, first_draws=400, draws_per_batch=25_600, most_batches=1,
-        most_draws=25_600, most_work=2e13, least_gradients=100_000, growth=2.0, most_steps=256,
-    ),
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -139,11 +116,17 @@ class Sampler:
         self._training = training
         self._work = gradient_work(model.layout, training.inputs)
         self._request = request
-        self._effort = EFFORTS[request.until]
+        self._effort = effort_for(request.until, model)
         self._clock = clock
         curvature = Curvature(model, self._training)
-        batch = training_batch(model, training)
-        self._transitions = [Transition(Posterior(model, training, batch), curvature) for _ in range(n_chains)]
+        self._whitener = input_whitener(curvature.geometry.gram)
+        transition: Callable[[Posterior, Curvature], Transition] = Transition
+        self._minibatch_size, most_block = SMALLEST, LARGEST_BLOCK
+        if model.takes_minibatches:
+            self._minibatch_size = most_block = minibatch_size(training.n_cases, model.layout.size, self._work)
+            transition = partial(MinibatchTransition, minibatch_size=self._minibatch_size)
+        batch = training_batch(model, training, most_block)
+        self._transitions = [transition(Posterior(model, training, batch), curvature) for _ in range(n_chains)]
         self._chains_per_thread = math.ceil(n_chains / min(effective_n_jobs(request.n_jobs), n_chains))
         self._n_assistants = max(effective_n_jobs(request.n_jobs) // n_chains - 1, 0)  # of each chain
         self._gradient_work = self._work + GRADIENT_OVERHEAD
@@ -153,6 +136,7 @@ class Sampler:
 
     def run(self, generators: list[np.random.Generator], n_start_epochs: int, parameters: np.ndarray) -> Outcome:
         """Start from a descent of that many epochs, and from those parameters of the family."""
+        n_start_epochs = math.ceil(self._effort.start_share * n_start_epochs)
         chains, n_warmup = self._warm_up(generators, n_start_epochs, parameters, self._request.n_warmup)
         if self._request.n_draws is not None:
             return self.extend(chains, self._request.n_draws)
@@ -184,7 +168,7 @@ class Sampler:
 
     def _first_draws(self, chains: list[Chain]) -> Outcome:
         n_steps = chains[0].tuning.n_steps
-        n_affordable = int(_FREE_WORK / (n_steps * self._gradient_work + _ITERATION_OVERHEAD))
+        n_affordable = int(self._effort.free_work / (n_steps * self._gradient_work + _ITERATION_OVERHEAD))
         return self._draw_batch(chains, max(self._effort.first_draws, n_affordable))
 
     def _draw_batch(self, warmed: list[Chain], n_draws: int) -> Outcome:
@@ -217,7 +201,15 @@ class Sampler:
         monitored = monitored_predictions(self._model, self._training, chains)
         error = prediction_error(self._model, self._training, chains)
         must_mix = self._request.until == "posterior"
-        diagnostics, advice = diagnose(chains, monitored, error, must_mix=must_mix, cut_short=self.is_cut_short)
+        is_exact = not self._model.takes_minibatches
+        diagnostics, advice = diagnose(
+            chains,
+            monitored,
+            error,
+            is_exact=is_exact,
+            must_mix=must_mix,
+            cut_short=self.is_cut_short,
+        )
         return Outcome(chains, monitored, diagnostics, advice)
 
     def _warm_up(
@@ -228,10 +220,11 @@ class Sampler:
 
         def begin(index: int, tick: Tick) -> WarmUp:
             transition = self._transitions[index]
-            adam = Adam(generators[index], tick)
+            adam = Adam(self._minibatch_size, self._whitener, generators[index], tick)
             deadline = time.perf_counter() + start_seconds
             start = find_start(self._model, self._training, parameters, adam, n_start_epochs, deadline)
             self.is_cut_short |= adam.was_hurried
+            transition.posterior.n_gradients += adam.n_cases_seen / self._training.n_cases
             warm_up = WarmUp.begin(transition, start, generators[index], self._request.step_size)
             tick(1)
             return warm_up
@@ -243,7 +236,7 @@ class Sampler:
         def advance(planned: int, index: int, n_iterations: int, tick: Tick) -> None:
             warm_ups[index].advance(n_iterations, planned, max_steps, tick)
 
-        planned = self._effort.first_warmup if n_warmup is None else n_warmup
+        planned = max(self._effort.first_warmup, self._transitions[0].fewest_warmup) if n_warmup is None else n_warmup
         while True:
             n_more = planned - len(warm_ups[0].log_likelihoods)
             is_complete = self._in_rounds(partial(advance, planned), n_more, "Warming up", deadline)
@@ -261,6 +254,8 @@ class Sampler:
         return chains, planned
 
     def _max_steps(self, warm_up: WarmUp) -> int:
+        if isinstance(warm_up.transition, MinibatchTransition):
+            return warm_up.transition.n_epochs
         max_steps = self._request.max_steps
         if max_steps is None:
             max_steps = int(np.clip(_WORK_PER_TRAJECTORY / self._work, *_STEPS_RANGE))

@@ -1,33 +1,33 @@
-"""Where a chain starts: after a run of Adam, which reaches a good fit far sooner than the sampler would."""
+"""Where a chain starts: after one or more runs of Adam."""
 
+import math
 import time
-from dataclasses import dataclass, replace
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from esl11bench.bayes.cases import TrainingSet
 from esl11bench.bayes.families.base import NumericFamily
+from esl11bench.bayes.mcmc.adam import Adam
 from esl11bench.bayes.posterior import Model
 from esl11bench.bayes.terms.hierarchy import Prior
 from esl11bench.kernels.hmc.metric import FEEDS_NOISE
 from esl11bench.kernels.net import tables
 from esl11bench.network import Dense, Network
 from esl11bench.network.layout import Layout, lay_out
-from esl11bench.training.descent import Descender, DescentSettings
-from esl11bench.training.jobs import Tick
 from esl11bench.training.objective import Problem, linear_outputs, starting_point
 
-_ADAM = DescentSettings("adam", 0.01, "cosine", batch_size=64, weight_decay=1.0)
+_DECAY = 1.0  # the penalty on each squared weight, beside the summed loss
 
 
 class RegressionStart(NamedTuple):
     n_trials: int = 3  # descents with held-out cases, after each of which the weight decay may be lowered
     held_out_share: float = 0.15
     fewest_held_out: int = 8  # with fewer, their errors say too little
-    decay_per_variance: float = 5.0  # about a typical weight's prior precision
-    cases_per_fine_descent: int = 128_000  # a descent with a lower decay has more to fit, so it sees at least so many
+    decay_per_variance: float = 1.0  # about a typical weight's prior precision
+    least_fall: float = 3.0  # the factor by which the decay must fall to be worth another descent
+    tolerated_rise: float = 1.2  # in the held-out error, which is noisy. A descent that raises it more is undone
+    cases_per_fine_descent: int = 250_000  # a descent with a lower decay has more to fit, so it sees at least so many
     least_slope: float = 0.8  # of held-out scores on their fitted values. Below it, the descent has fitted noise
     noise_weight: float = 0.01  # the size of the first weights into the noise, which descent does not fit
 
@@ -38,27 +38,6 @@ REGRESSION = RegressionStart()
 class Start(NamedTuple):
     position: np.ndarray
     family_parameters: np.ndarray
-
-
-@dataclass
-class Adam:
-    rng: np.random.Generator
-    tick: Tick
-    was_hurried: bool = False
-
-    def descend(self, problem: Problem, start: np.ndarray, decay: float, n_epochs: int, deadline: float) -> np.ndarray:
-        """With fewer epochs if the deadline asks it, so that the rate still falls to zero."""
-        descender = Descender(start, self.rng)
-        settings = replace(_ADAM, weight_decay=decay, max_epochs=n_epochs)
-        started = time.perf_counter()
-        next(descender.run(problem, settings, lambda _: self.tick(0)))
-        n_affordable = (deadline - started) / (time.perf_counter() - started)
-        settings = replace(settings, max_epochs=max(1, int(min(n_epochs, n_affordable))))
-        for _ in islice(descender.run(problem, settings, lambda _: self.tick(0)), settings.max_epochs - 1):
-            if time.perf_counter() > deadline:
-                break
-        self.was_hurried |= descender.n_epochs < n_epochs
-        return descender.parameters
 
 
 def _problem(layout: Layout, training: TrainingSet, targets: np.ndarray, loss_kind: int) -> Problem:
@@ -76,6 +55,7 @@ def _shrink_output(layout: Layout, position: np.ndarray, slope: float, mean: flo
     """Change the net's one output, in place, to  mean + slope * (output - mean)."""
     first, last = layout.spans[0], layout.spans[-1]
     position[first.weights.start : first.biases.stop].reshape(-1, first.weight_shape[-1])[:, : layout.n_direct] *= slope
+    position[layout.level_weights].reshape(-1, first.weight_shape[-1])[:, : layout.n_direct] *= slope
     position[last.weights.start : last.biases.stop] *= slope
     position[last.biases] += (1 - slope) * mean
 
@@ -92,25 +72,28 @@ def _fit_scores(
     _, y, weights = training
     position = starting_point(layout, adam.rng)
     scores = family.scores(y, parameters, np.zeros(len(y)))
-    decay = _ADAM.weight_decay
+    decay = _DECAY
     slope = 1.0
     n_held_out = int(REGRESSION.held_out_share * len(y))
     if n_held_out >= REGRESSION.fewest_held_out:
         held_out, fitting = np.split(adam.rng.permutation(len(y)), [n_held_out])
         halfway = (time.perf_counter() + deadline) / 2
         n_epochs //= 2
+        next_decay, least_error = decay, math.inf
         for _ in range(REGRESSION.n_trials):
             problem = _problem(layout, training.take(fitting), scores[fitting], tables.SQUARED)
-            position = adam.descend(problem, position, decay, n_epochs, halfway)
-            fitted = linear_outputs(layout, [position], training.inputs)[0, :, 0].astype(float)
+            trial = adam.descend(problem, position, next_decay, n_epochs, halfway)
+            fitted = linear_outputs(layout, [trial], training.inputs)[0, :, 0].astype(float)
             error = np.average((fitted - scores)[held_out] ** 2, weights=weights[held_out])
+            if error > REGRESSION.tolerated_rise * least_error:
+                break
+            position, decay = trial, next_decay
             slope = _held_out_slope(scores[held_out], fitted[held_out], weights[held_out])
             fitted = scores.mean() + slope * (fitted - scores.mean())
             parameters, scores = family.refined(y, weights, parameters, fitted, adam.rng)
-            lower = REGRESSION.decay_per_variance * error
-            if lower > decay / 2 or adam.was_hurried:
+            next_decay, least_error = REGRESSION.decay_per_variance * error, error
+            if next_decay > decay / REGRESSION.least_fall or adam.was_hurried:
                 break
-            decay = lower
             n_epochs = max(n_epochs, REGRESSION.cases_per_fine_descent // max(len(y), 256))
     position = adam.descend(_problem(layout, training, scores, tables.SQUARED), position, decay, n_epochs, deadline)
     _shrink_output(layout, position, slope, scores.mean())
@@ -137,12 +120,14 @@ def find_start(
     if not isinstance(family, NumericFamily):
         targets = family.likelihood(training.y, training.weights).loss(parameters).targets
         problem = _problem(layout, training, targets, family.loss_kind)
-        position = adam.descend(problem, starting_point(layout, rng), _ADAM.weight_decay, n_epochs, deadline)
+        position = adam.descend(problem, starting_point(layout, rng), _DECAY, n_epochs, deadline)
         return Start(position, parameters)
 
     network = layout.network
     if family.has_noise_output:
-        layout = lay_out(Network(network.input_shape, [*network.layers[:-1], Dense(1)]), min(layout.n_direct, 1))
+        layout = lay_out(
+            Network(network.input_shape, [*network.layers[:-1], Dense(1)]), min(layout.n_direct, 1), layout.n_levels
+        )
     of_centre = _fit_scores(layout, family, training, parameters, adam, n_epochs, deadline)
     feeds_noise = np.array([group.feeds == FEEDS_NOISE for group in prior.groups])[prior.group_labels]
     position = rng.normal(0, REGRESSION.noise_weight, len(feeds_noise))

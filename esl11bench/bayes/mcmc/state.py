@@ -24,3 +24,4 @@ class Tuning:
     n_steps: float
     curvature_factors: np.ndarray  # for each group
     rescale_sizes: np.ndarray  # for each direction of rescaling
+    mean_squares: np.ndarray | None = None  # of the recent gradients of minibatches

@@ -54,6 +54,9 @@ class Wiring(NamedTuple):
     into_noise: np.ndarray  # from the last hidden layer
     direct_into_noise: np.ndarray  # from each input, and then a bias
     fan_ins: list[int]  # of each layer
+    levels: np.ndarray  # this and the next two are looked up, and shaped (level, unit or output)
+    direct_levels: np.ndarray
+    levels_into_noise: np.ndarray
 
     @classmethod
     def of(cls, layout: Layout, *, has_noise_output: bool) -> "Wiring":
@@ -70,7 +73,12 @@ class Wiring(NamedTuple):
             direct_into_noise = np.append(direct[:, -1], direct_biases[-1])
             direct, direct_biases = direct[:, :-1], direct_biases[:-1]
         biases[-1] = np.concatenate([direct_biases, biases[-1]])
-        return cls(weights, biases, direct, into_noise, direct_into_noise, [span.fan_in for span in layout.spans])
+        fan_ins = [span.fan_in for span in layout.spans]
+        looked_up = positions[layout.level_weights].reshape(-1, layout.spans[0].weight_shape[-1])
+        direct_levels, levels_into_noise, levels = np.hsplit(looked_up, [direct.shape[1], layout.n_direct])
+        return cls(
+            weights, biases, direct, into_noise, direct_into_noise, fan_ins, levels, direct_levels, levels_into_noise
+        )
 
     @property
     def last_layer(self) -> int:

@@ -20,7 +20,8 @@ from esl11bench.bayes.cases import Cases, TrainingSet
 from esl11bench.bayes.design import Specification, default_hidden_sizes, design_model
 from esl11bench.bayes.families.base import Family
 from esl11bench.bayes.fitted import FittedNet
-from esl11bench.bayes.mcmc.schedule import EFFORTS, Clock, Outcome, Request, Sampler
+from esl11bench.bayes.mcmc.effort import GOALS
+from esl11bench.bayes.mcmc.schedule import Clock, Outcome, Request, Sampler
 from esl11bench.bayes.posterior import Model
 from esl11bench.bayes.priors import Defaults, NetPrior
 from esl11bench.errors import InputError
@@ -65,7 +66,8 @@ class SampledNet(TableEstimator):
         "hidden_layer_sizes": COUNT | SEQUENCE | AUTO,
         "prior": one_of("auto", "classic") | instance_of(NetPrior),
         "ard": BOOLEAN,
-        "until": one_of(*EFFORTS),
+        "sampler": one_of("auto", "exact", "minibatch"),
+        "until": one_of(*GOALS),
         "time_limit": POSITIVE | NONE,
         "n_chains": COUNT,
         "n_warmup": whole(0) | AUTO,
@@ -81,6 +83,7 @@ class SampledNet(TableEstimator):
     activation: str = "tanh"
     prior: str | NetPrior = "auto"
     ard: bool = False
+    sampler: str = "auto"
     until: str = "predictions"
     time_limit: float | None = None
     n_chains: int = 2
@@ -120,7 +123,9 @@ class SampledNet(TableEstimator):
         raise NotImplementedError
 
     def _defaults(self) -> Defaults:
-        return Defaults(self.prior) if isinstance(self.prior, NetPrior) else self._named_priors[self.prior]
+        if isinstance(self.prior, NetPrior):
+            return self._named_priors["auto"]._replace(prior=self.prior)
+        return self._named_priors[self.prior]
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -142,6 +147,8 @@ class SampledNet(TableEstimator):
         """
         clock = Clock(time.perf_counter(), self.time_limit or math.inf)
         self.check_settings()
+        if self.sampler == "minibatch" and self._exact_settings():
+            raise InputError(f'{self._exact_settings()[0]} is for the exact sampler, so not for sampler="minibatch"')
         codes = self._learn_columns(X)
         y = self._checked_targets(y)
         check_consistent_length(codes, y)
@@ -153,7 +160,8 @@ class SampledNet(TableEstimator):
             codes, y, row_weights = codes[is_used], y[is_used], row_weights[is_used]
         cases = self._find_cases(codes, y, row_weights)
         codes, y = codes[cases.rows], y[cases.rows]
-        expansion = self._learn_expansion(codes, cases.n_rows)
+        looks_up = self._defaults().prior.levels is not None and self.network is None
+        expansion = self._learn_expansion(codes, cases.n_rows, looks_up=looks_up)
         expanded = expansion(codes)
         self.network_ = self._network_for(expanded.shape, n_outputs)
         specification = Specification(
@@ -165,14 +173,15 @@ class SampledNet(TableEstimator):
             ard=self.ard,
             deadline=clock.deadline(1),
         )
-        design = design_model(specification, expansion, expanded, y, cases.weights)
-        sampler = self._sampler(design.model, design.training, self.n_chains, clock)
+        design = design_model(specification, expansion, expanded, expansion.levels(codes), y, cases.weights)
+        model = replace(design.model, takes_minibatches=self._takes_minibatches(len(y)))
+        sampler = self._sampler(model, design.training, self.n_chains, clock)
         sampler.is_cut_short = design.was_hurried
         generators = spawn_generators(self.random_state, self.n_chains)
         outcome = sampler.run(generators, specification.defaults.n_start_epochs, design.first_parameters)
         cases_of_rows = np.full(len(is_used), -1)
         cases_of_rows[is_used] = cases.of_rows
-        return self._keep(FittedNet(design.features, design.model, [], design.training, cases_of_rows), outcome)
+        return self._keep(FittedNet(design.features, model, [], design.training, cases_of_rows), outcome)
 
     @all_or_nothing
     def sample_more(self, n_draws: int) -> Self:
@@ -192,13 +201,23 @@ class SampledNet(TableEstimator):
         sampler = self._sampler(net.model, net.training_set(), len(net.chains), Clock(time.perf_counter()))
         return self._keep(net, sampler.extend(net.chains, n_draws))
 
+    def _exact_settings(self) -> list[str]:
+        """Those that are given, and that only the exact sampler can follow."""
+        given = [name for name in ("step_size", "max_steps") if getattr(self, name) != "auto"]
+        return given + ['until="posterior"'] * (self.until == "posterior")
+
+    def _takes_minibatches(self, n_cases: int) -> bool:
+        if self.sampler == "auto":
+            return n_cases >= self._defaults().many_cases and not self._exact_settings()
+        return self.sampler == "minibatch"
+
     def _network_for(self, shape: tuple[int, int], n_outputs: int) -> Network:
         n_cases, n_inputs = shape
         network = self.network
         if network is None:
             hidden = self.hidden_layer_sizes
             if isinstance(hidden, str):
-                hidden = default_hidden_sizes(n_cases, n_outputs, widens=self._defaults().widens)
+                hidden = default_hidden_sizes(n_cases, n_outputs, self._defaults())
             network = dense_network(n_inputs, hidden, n_outputs, self.activation)
         if network.n_inputs != n_inputs:
             image = " x ".join(map(str, network.input_shape))
@@ -232,7 +251,7 @@ class SampledNet(TableEstimator):
     def _keep(self, net: FittedNet, outcome: Outcome) -> Self:
         self._net = self._completed(replace(net, chains=outcome.chains))
         self.diagnostics_ = outcome.diagnostics
-        self.n_gradients_ = sum(chain.n_gradients for chain in outcome.chains)
+        self.n_gradients_ = round(sum(chain.n_gradients for chain in outcome.chains))
         if outcome.advice:
             warnings.warn(outcome.advice, ConvergenceWarning, stacklevel=4)
         return self

@@ -33,6 +33,10 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
         relevance of each input. "classic" is Neal's plain net.
     ard : bool
         Automatic relevance determination: a scale for each input, even under "classic" or on a wide table.
+    sampler : {"auto", "exact", "minibatch"}
+        "exact" is Hamiltonian Monte Carlo on all the rows. "minibatch" is far quicker on a large table, but its draws
+        are approximate. "auto" takes it from 10,000 distinct rows on, or 5,000 for a default regressor, unless you set
+        `step_size`, `max_steps` or `until="posterior"`, which are for the exact sampler.
     until : {"predictions", "posterior"}
         Sample until the predictions have settled, or on towards the strict thresholds for R-hat and ESS.
     time_limit : float, optional
@@ -54,15 +58,16 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
     diagnostics_ : dict
         `status` is "ok" if the predictions have settled, or else "unconverged" or "stuck", with a
         ConvergenceWarning. `mixed` says whether the strict thresholds are met, and `cut_short` whether the time
-        ran out. There are also `excess_log_loss`, `acceptance`, `divergences`, `step_size`, `n_steps`, `thinning`,
-        `rhat` and `ess` of predictions, `rhat_log_likelihood` and `ess_log_likelihood`.
+        ran out. `sampler` says which ran, and `exact` whether it is. There are also `excess_log_loss`, `acceptance`,
+        `divergences`, `step_size`, `n_steps`, `thinning`, `rhat` and `ess` of predictions, `rhat_log_likelihood`
+        and `ess_log_likelihood`.
     relevances_ : Series
         For each column of X, by its name: the root mean square change in the predictions when it is shuffled.
         Under `prior="classic"`, or with very many columns, it is that of the weights out of the scaled column.
     feature_importances_ : ndarray
         The relevances, scaled to sum to one.
     n_gradients_ : int
-        Full-batch gradients of all chains, warm-up included.
+        Full-batch gradients of all chains, with their starts and warm-ups. A minibatch counts as its share of one.
     network_ : Network
         Without the thresholds, curves and direct links.
     classes_ : ndarray

@@ -62,12 +62,12 @@ class TableEstimator(NetEstimator):
         except AmbiguousColumnError as error:
             raise InputError(f"{error.cause} {_REMEDY}") from None
 
-    def _learn_expansion(self, codes: Matrix, n_rows: np.ndarray) -> Expansion:
+    def _learn_expansion(self, codes: Matrix, n_rows: np.ndarray, *, looks_up: bool) -> Expansion:
         """From distinct cases, each of which stands for `n_rows` rows. Levels that get no column are forgotten."""
-        expansion = Expansion.learn(codes, self._kinds, n_rows)
+        expansion = Expansion.learn(codes, self._kinds, n_rows, looks_up=looks_up)
         columns = list(self._kinds.columns)
         for position in self._kinds.positions("category"):
-            used = set(expansion.level_codes[expansion.level_columns == position].tolist())
+            used = expansion.used_codes(position)
             column = columns[position]
             columns[position] = column.with_levels(used) if used else Column(column.name, "unused", "identifiers")
         self._kinds = Schema(tuple(columns))

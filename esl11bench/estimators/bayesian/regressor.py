@@ -41,7 +41,7 @@ class BayesianNetRegressor(RegressorMixin, BayesianNet):
 
     Parameters
     ----------
-    hidden_layer_sizes, network, activation, prior, ard, until, time_limit, n_chains, n_warmup, n_draws
+    hidden_layer_sizes, network, activation, prior, ard, sampler, until, time_limit, n_chains, n_warmup, n_draws
         As for `BayesianNetClassifier`.
     noise : {"auto", "gaussian", "student", "varying", "poisson"}
         The noise of the score: Gaussian of one size; Student's, with tails as heavy as the data show; or Gaussian of

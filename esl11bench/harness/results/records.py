@@ -64,6 +64,7 @@ class SamplerDiagnostics(BaseModel):
     ess: float | None
     rhat_log_likelihood: float | None
     mixed: bool | None = None
+    exact: bool | None = None
 
 
 class NetworkSummary(BaseModel):

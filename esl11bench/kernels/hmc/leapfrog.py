@@ -47,7 +47,7 @@ def diagonal_metric(steps: np.ndarray, precisions: np.ndarray) -> Metric:
 
 
 @helper
-def _whiten(out: Pointer, values: Pointer, metric: Metric, row_step: int, column_step: int) -> None:
+def whiten(out: Pointer, values: Pointer, metric: Metric, row_step: int, column_step: int) -> None:
     """Multiply each block by its whitener or, with the two steps exchanged, by the transpose."""
     n_rows = len(metric.rows)
     n_units = metric.unit_bounds[-1]
@@ -92,14 +92,14 @@ def take_steps(
         for i in range(0, n_whitened, LANES):
             slope = fma(load_until(tau, i, n_whitened), load_until(w, i, n_whitened), load_until(g, i, n_whitened))
             store_until(slopes, i, n_whitened, slope)
-        _whiten(whitened, slopes, metric, 1, n_rows)
+        whiten(whitened, slopes, metric, 1, n_rows)
         for i in range(0, n_whitened, LANES):
             impulse = load_until(epsilon, i, n_whitened) * kick
             store_until(
                 p, i, n_whitened, fma(impulse, load_until(whitened, i, n_whitened), load_until(p, i, n_whitened))
             )
         if is_moving:
-            _whiten(whitened, p, metric, n_rows, 1)
+            whiten(whitened, p, metric, n_rows, 1)
             for i in range(0, n_whitened, LANES):
                 length = load_until(epsilon, i, n_whitened)
                 store_until(
