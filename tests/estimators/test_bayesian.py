@@ -107,7 +107,7 @@ def test_gradients_are_counted_as_they_are_taken(monkeypatch, kind):
 
     def counted_minibatches(*arguments):
         steps, division, batch = arguments[3], arguments[4], arguments[-2]
-        taken.append(len(steps) / division.count * batch.n_cases / len(X))
+        taken.append(len(steps) / division.n_minibatches * batch.n_cases / len(X))
         return take_minibatch_steps(*arguments)
 
     monkeypatch.setattr("esl11bench.bayes.mcmc.adam.take_minibatch_steps", counted_minibatches)

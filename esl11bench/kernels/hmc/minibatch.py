@@ -28,7 +28,7 @@ class Division(NamedTuple):
     """Of a batch into minibatches."""
 
     n_blocks: int  # in each
-    count: int
+    n_minibatches: int
 
 
 class Pace(NamedTuple):
@@ -64,7 +64,7 @@ def take_minibatch_steps(
         loss += run_batch(particle.gradient, metric.steps[:0], particle.position, tables, part, work)
         if not math.isfinite(loss):
             break
-        scale = splat(float(division.count))
+        scale = splat(float(division.n_minibatches))
         for i in range(0, size, LANES):
             pull = load_until(address(metric.precisions), i, size) * load_until(w, i, size)
             store_until(g, i, size, fma(load_until(g, i, size), scale, pull))
