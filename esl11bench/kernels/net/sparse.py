@@ -7,6 +7,7 @@ from scipy import sparse
 
 from esl11bench.kernels.jit.compiler import helper, subroutine
 from esl11bench.kernels.jit.processor import LANES
+from esl11bench.kernels.simd.matrices import add_multiple
 from esl11bench.kernels.simd.pointers import Pointer
 from esl11bench.kernels.simd.vectors import fma, load_until, splat, store_until
 
@@ -69,8 +70,5 @@ def add_sparse_transposed(
 ) -> None:
     """out[j, :width] += sum over i of a[i, j] * b[i, :width]. It is slower than a product with a stored transpose."""
     for i in range(rows):
-        for column in range(0, width, LANES):
-            factor = load_until(b + i * b_step, column, width)
-            for entry in range(starts[i], starts[i + 1]):
-                row = out + indices[entry] * width
-                store_until(row, column, width, fma(factor, values[entry], load_until(row, column, width)))
+        for entry in range(starts[i], starts[i + 1]):
+            add_multiple(out + indices[entry] * width, b + i * b_step, values[entry], width)

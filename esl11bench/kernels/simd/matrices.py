@@ -11,7 +11,7 @@ from esl11bench.kernels.simd.tiles import (
     product_tiles,
     transpose_tile,
 )
-from esl11bench.kernels.simd.vectors import store, store_until
+from esl11bench.kernels.simd.vectors import fma, load, load_until, store, store_until
 
 ADD = -1  # as a start_step: add to what the output holds
 _DEPTH_BLOCK = 96  # rows of b that stay in the first-level cache
@@ -32,6 +32,19 @@ def fill(out: Pointer, count: int, value: float) -> None:
     for i in range(0, whole, LANES):
         store(out, i, value)
     store_until(out, whole, count, value)
+
+
+@helper
+def add_multiple(out: Pointer, source: Pointer, factor: float, count: int) -> None:
+    """out[:count] += factor * source[:count]. The last vector overlaps, as masked stores are slow on AMD cores."""
+    last = count - LANES
+    if last < 0:
+        store_until(out, 0, count, fma(load_until(source, 0, count), factor, load_until(out, 0, count)))
+        return
+    tail = fma(load(source, last), factor, load(out, last))
+    for i in range(0, last, LANES):
+        store(out, i, fma(load(source, i), factor, load(out, i)))
+    store(out, last, tail)
 
 
 @helper
