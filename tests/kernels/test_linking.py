@@ -95,6 +95,25 @@ def test_new_arrays_live_as_long_as_they_are_used_and_no_longer():
     assert results == {21} and held < 80_000 < most
 
 
+def test_a_function_that_makes_arrays_neither_frees_nor_leaks_those_that_it_is_given():
+    @helper
+    def either(given, fallback, is_fresh):
+        if is_fresh:
+            fallback = np.zeros(3)
+        return Pair(given, fallback)
+
+    @kernel
+    def passed_on(pair, is_fresh):
+        return either(pair.left, pair.right, is_fresh)
+
+    pair = Pair(np.arange(3.0), np.arange(5.0))
+    passed_on(pair, True)
+    before = list(map(sys.getrefcount, pair))
+    for is_fresh in True, False:
+        assert [array.sum() for array in passed_on(pair, is_fresh)] == [3, 0 if is_fresh else 10]
+    assert list(map(sys.getrefcount, pair)) == before
+
+
 def test_an_error_passes_through_every_kind_of_caller():
     @helper
     def refuse(x):

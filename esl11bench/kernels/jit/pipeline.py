@@ -1,11 +1,12 @@
 """Numba's passes over one of our functions, with less to do than usual."""
 
+from collections import Counter
+
 from numba import types
 from numba.core import ir
 from numba.core.base import BaseContext
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import PassManager, register_pass
-from numba.core.funcdesc import FunctionDescriptor
 from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NativeLowering, NopythonRewrites
@@ -40,9 +41,9 @@ _typing = _Typing()
 
 
 class _Lower(Lower):
-    """Counts no references in a function that only borrows its caller's arrays.
+    """Counts no references to what a function only borrows from its caller, and keeps that off the stack.
 
-    Each use of a tuple of arrays would otherwise count each array in it, which is most of such a function's IR.
+    Each use of a tuple of arrays would otherwise copy and count each array in it, which is most of a kernel's IR.
     """
 
     context: BaseContext
@@ -50,21 +51,33 @@ class _Lower(Lower):
     def _is_counted(self, variable: ir.Var) -> bool:
         return self.context.data_model_manager[self.typeof(variable.name)].contains_nrt_meminfo()
 
-    def _may_own(self, statement: ir.Stmt) -> bool:
-        if not isinstance(statement, ir.Assign) or not isinstance(statement.value, ir.Expr):
+    def _may_own(self, assignment: ir.Assign) -> bool:
+        if not isinstance(assignment.value, ir.Expr) or not self._is_counted(assignment.target):
             return False
-        if not self._is_counted(statement.target):
-            return False
-        if statement.value.op == "getitem":
-            return self._is_counted(statement.value.index)  # an array of indices makes a copy
-        return statement.value.op not in _BORROWING
+        if assignment.value.op == "getitem":
+            return self._is_counted(assignment.value.index)  # an array of indices makes a copy
+        return assignment.value.op not in _BORROWING
 
-    def lower_normal_function(self, description: FunctionDescriptor) -> None:
+    def init(self) -> None:
+        super().init()
+        self._uncounted = self.context.subtarget(enable_nrt=False)
+        assignments = [each for block in self.blocks.values() for each in block.find_insts(ir.Assign)]
+        counts = Counter(each.target.name for each in assignments)
+        lasting = [each for each in self.blocks[self.firstblk].find_insts(ir.Assign) if counts[each.target.name] == 1]
+        self._owns_nothing = not any(map(self._may_own, assignments))
+        self._borrowed = {each.target.name for each in lasting if self._owns_nothing or isinstance(each.value, ir.Arg)}
+        self._singly_assigned_vars |= self._borrowed
+
+    def delvar(self, name: str) -> None:
+        if not self._owns_nothing and name not in self._borrowed:
+            super().delvar(name)
+
+    def lower_inst(self, statement: ir.Stmt) -> None:
         counting = self.context
-        if not any(self._may_own(statement) for block in self.blocks.values() for statement in block.body):
-            self.context = counting.subtarget(enable_nrt=False)
-        super().lower_normal_function(description)
-        self.context = counting  # for the wrapper that Python calls
+        if self._owns_nothing or (isinstance(statement, ir.Assign) and statement.target.name in self._borrowed):
+            self.context = self._uncounted
+        super().lower_inst(statement)
+        self.context = counting
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
