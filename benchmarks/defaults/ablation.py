@@ -73,6 +73,8 @@ VARIANTS = {
     "cooler": _changed("mcmc.langevin.CYCLES", ("tabular-large",), heat=0.4),
     "stronger-pull": _changed("mcmc.langevin.CYCLES", ("tabular-large",), most_pull=0.3),
     "longer-cycles": _changed("mcmc.langevin.CYCLES", ("tabular-large",), n_epochs=4),
+    "no-constructed-columns": _prior(constructed=False),
+    "smoother-start": Variant(constants={"esl11bench.bayes.mcmc.starting._CLASSIFIERS_DECAY": 1.0}, suites=_CLASSES),
     "no-lookups": _prior(levels=None),
     "no-floor": _changed("calibration.LIMITS", _CLASSES, most_floor=0),
     "no-averaging": _changed("calibration.LIMITS", _CLASSES, most_share=0),

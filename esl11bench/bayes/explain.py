@@ -22,8 +22,7 @@ _FEWEST_SHUFFLED_ROWS = 32
 
 def shuffling_effects(model: Model, features: Features, chains: list[Chain], inputs: Inputs) -> dict[int, float]:
     """By the table's column, the root mean square change in the mean prediction when it is shuffled among some rows."""
-    sources = features.sources
-    columns = np.unique(sources).tolist()
+    columns = features.used_columns
     draws = slice(None, None, math.ceil(chains[0].n_draws / _SHUFFLED_DRAWS))
     n_draws = len(chains) * len(range(chains[0].n_draws)[draws])
     n_affordable = _SHUFFLING_WORK // (len(columns) * n_draws * model.layout.level_weights.start)
@@ -31,14 +30,14 @@ def shuffling_effects(model: Model, features: Features, chains: list[Chain], inp
     rows = inputs.take(chosen)
     dense = rows.dense()
 
-    def mean_predictions(shuffled: int | None) -> np.ndarray:
-        X = np.where(sources == shuffled, np.roll(dense, 1, axis=0), dense)
+    def mean_predictions(shuffled: int) -> np.ndarray:
+        X = np.where(features.comes_from(shuffled), np.roll(dense, 1, axis=0), dense)
         levels = rows.levels
         if levels is not None:
             levels = np.where(features.expansion.looked_up == shuffled, np.roll(levels, 1, axis=0), levels)
         return predictive_of(model, chains, Inputs(X, levels=levels), draws).means().mean(0)
 
-    intact = mean_predictions(None)
+    intact = mean_predictions(-1)  # which is no column
     changes = {column: mean_predictions(column) - intact for column in columns}
     return {column: linalg.norm(change.ravel()) / math.sqrt(len(intact)) for column, change in changes.items()}
 

@@ -1,16 +1,18 @@
 """The map from a table's codes to the inputs of the sampled net."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from esl11bench.aliases import Matrix
+from esl11bench.bayes.constructed import Constructed
 from esl11bench.bayes.tails import Compression
 from esl11bench.bayes.terms.base import Basis
 from esl11bench.bayes.terms.ridge import RidgeLogits
 from esl11bench.bayes.terms.rowspace import RowSpace
 from esl11bench.columns.codes import Expansion
 from esl11bench.pickling import stored
+from esl11bench.training.magnitudes import dense
 from esl11bench.training.scaling import Inputs, Scaler
 
 
@@ -25,14 +27,30 @@ class Features:
     bases: list[Basis] = field(default_factory=list)
     row_space: RowSpace | None = None
     ridge: RidgeLogits | None = None  # of the row space's coordinates
+    constructed: Constructed | None = None  # further columns, which come before all else
 
     @property
-    def sources(self) -> np.ndarray:
-        """Without a row space: for each input of the net, the table's column from which it comes."""
+    def used_columns(self) -> list[int]:
+        """Those of the table's own."""
+        columns = np.unique(self.expansion.sources).tolist()
+        return [column for column in columns if not self.constructed or column < self.constructed.n_columns]
+
+    def comes_from(self, column: int) -> np.ndarray:
+        """Without a row space: for each input of the net, whether it depends on that column of the table."""
         of_scaled = self.expansion.sources
-        return np.concatenate([of_scaled, *(of_scaled[basis.sources] for basis in self.bases)])
+        sources = np.concatenate([of_scaled, *(of_scaled[basis.sources] for basis in self.bases)])
+        return np.isin(sources, [column, *(self.constructed.made_from(column) if self.constructed else [])])
+
+    def without_rows(self) -> "Features":
+        return replace(
+            self,
+            row_space=self.row_space and self.row_space.without_rows(),
+            constructed=self.constructed and self.constructed.without_rows(),
+        )
 
     def scaled(self, codes: Matrix) -> Inputs:
+        if self.constructed:
+            codes = self.constructed(dense(codes))
         expanded = self.expansion(codes)
         scaled = self.scaler(self.compression(expanded) if self.compression else expanded)
         return scaled._replace(levels=self.expansion.levels(codes))
@@ -42,8 +60,8 @@ class Features:
             reduced = self.row_space(scaled).X
             return Inputs(np.hstack([reduced, self.ridge(reduced)]) if self.ridge else reduced, levels=scaled.levels)
         if self.bases:
-            dense = scaled.dense().astype(np.float32, copy=False)
-            return Inputs(np.hstack([dense, *(basis(dense) for basis in self.bases)]), levels=scaled.levels)
+            X = scaled.dense().astype(np.float32, copy=False)
+            return Inputs(np.hstack([X, *(basis(X) for basis in self.bases)]), levels=scaled.levels)
         return scaled
 
     def __call__(self, codes: Matrix) -> Inputs:

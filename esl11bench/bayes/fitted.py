@@ -165,11 +165,10 @@ class FittedNet:
         n_stored = self.chains[0].n_draws
         n_each = min(math.ceil(n_draws / len(self.chains)), n_stored)
         kept = np.linspace(n_stored - 1, 0, n_each).round().astype(int)[::-1]
-        space = self.features.row_space
         inputs = self.training.inputs if self.training else None
         return replace(
             self,
-            features=replace(self.features, row_space=space and space.without_rows()),
+            features=self.features.without_rows(),
             chains=[replace(chain, draws=chain.draws.take(kept)) for chain in self.chains],
             training=None,
             cases_of_rows=np.empty(0, int),

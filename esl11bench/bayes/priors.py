@@ -71,6 +71,9 @@ class NetPrior:
         and with them a regressor's uncertainty about trends beyond the training range.
     levels : GroupPrior or None
         The weights that each category of over 16 levels looks up. None gives its 256 commonest levels a column each.
+    constructed : bool
+        Whether formulas of two numbers, and the mean targets of levels and their combinations, are further inputs
+        where the training rows show them to be of use.
     ridge : bool
         Whether a classifier's direct links, on a wide table, are centred on a ridge classifier instead of zero.
     calibrated : bool
@@ -102,6 +105,7 @@ class NetPrior:
     steps: GroupPrior | None = GroupPrior(0.2, 1, 1)
     curves: GroupPrior | None = GroupPrior(0.3, 1, 1)
     levels: GroupPrior | None = GroupPrior(0.5, 1)
+    constructed: bool = True
     ridge: bool = True
     calibrated: bool = True
     noise: GroupPrior = GroupPrior(0.05, 0.2)
@@ -150,6 +154,7 @@ CLASSIC_CLASSIFIER = NetPrior(
     steps=None,
     curves=None,
     levels=None,
+    constructed=False,
     ridge=False,
     calibrated=False,
     noise=GroupPrior(0.05, 1),

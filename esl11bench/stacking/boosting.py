@@ -10,9 +10,9 @@ from typing import NamedTuple
 import lightgbm
 import numpy as np
 
+from esl11bench.construction.pilot import REPEATABLE
 from esl11bench.pickling import stored
 from esl11bench.stacking.construction import Constructed
-from esl11bench.stacking.pilot import REPEATABLE
 from esl11bench.stacking.sample import Sample
 from esl11bench.training.jobs import Tick
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from esl11bench.construction.pilot import Pilot
 from esl11bench.pickling import stored
-from esl11bench.stacking.pilot import Pilot
 
 
 class NeighbourRules(NamedTuple):

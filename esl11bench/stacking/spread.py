@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from esl11bench.aliases import Matrix
+from esl11bench.construction.ranks import Ranks
 from esl11bench.pickling import stored
 from esl11bench.stacking.construction import as_table, screened_columns
 from esl11bench.stacking.forest import Forest, Growth, grow_forest
-from esl11bench.stacking.ranks import Ranks
 from esl11bench.stacking.sample import Sample, make_folds
 
 _N_FOLDS = 5

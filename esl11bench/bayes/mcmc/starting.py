@@ -17,10 +17,12 @@ from esl11bench.network import Dense, Network
 from esl11bench.network.layout import Layout, lay_out
 from esl11bench.training.objective import Problem, linear_outputs, starting_point
 
-_DECAY = 1.0  # the penalty on each squared weight, beside the summed loss
+# The penalty on each squared weight, beside the summed loss. A chain smooths a rough start sooner than the reverse.
+_CLASSIFIERS_DECAY = 0.2
 
 
 class RegressionStart(NamedTuple):
+    first_decay: float = 1.0
     n_trials: int = 3  # descents with held-out cases, after each of which the weight decay may be lowered
     held_out_share: float = 0.15
     fewest_held_out: int = 8  # with fewer, their errors say too little
@@ -72,7 +74,7 @@ def _fit_scores(
     _, y, weights = training
     position = starting_point(layout, adam.rng)
     scores = family.scores(y, parameters, np.zeros(len(y)))
-    decay = _DECAY
+    decay = REGRESSION.first_decay
     slope = 1.0
     n_held_out = int(REGRESSION.held_out_share * len(y))
     if n_held_out >= REGRESSION.fewest_held_out:
@@ -120,7 +122,7 @@ def find_start(
     if not isinstance(family, NumericFamily):
         targets = family.likelihood(training.y, training.weights).loss(parameters).targets
         problem = _problem(layout, training, targets, family.loss_kind)
-        position = adam.descend(problem, starting_point(layout, rng), _DECAY, n_epochs, deadline)
+        position = adam.descend(problem, starting_point(layout, rng), _CLASSIFIERS_DECAY, n_epochs, deadline)
         return Start(position, parameters)
 
     network = layout.network

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
 from esl11bench.bayes.cases import Cases, TrainingSet
+from esl11bench.bayes.constructed import Constructed, construct
 from esl11bench.bayes.design import Specification, default_hidden_sizes, design_model
 from esl11bench.bayes.families.base import Family
 from esl11bench.bayes.fitted import FittedNet
@@ -24,6 +25,7 @@ from esl11bench.bayes.mcmc.effort import GOALS
 from esl11bench.bayes.mcmc.schedule import Clock, Outcome, Request, Sampler
 from esl11bench.bayes.posterior import Model
 from esl11bench.bayes.priors import Defaults, NetPrior
+from esl11bench.bayes.terms.base import Labels
 from esl11bench.errors import InputError
 from esl11bench.estimators.base import dense_network
 from esl11bench.estimators.bayesian.reading import TableEstimator
@@ -160,6 +162,7 @@ class SampledNet(TableEstimator):
             codes, y, row_weights = codes[is_used], y[is_used], row_weights[is_used]
         cases = self._find_cases(codes, y, row_weights)
         codes, y = codes[cases.rows], y[cases.rows]
+        constructed, codes = self._constructed(codes, y, cases.weights, clock.deadline(1))
         looks_up = self._defaults().prior.levels is not None and self.network is None
         expansion = self._learn_expansion(codes, cases.n_rows, looks_up=looks_up)
         expanded = expansion(codes)
@@ -181,7 +184,8 @@ class SampledNet(TableEstimator):
         outcome = sampler.run(generators, specification.defaults.n_start_epochs, design.first_parameters)
         cases_of_rows = np.full(len(is_used), -1)
         cases_of_rows[is_used] = cases.of_rows
-        return self._keep(FittedNet(design.features, model, [], design.training, cases_of_rows), outcome)
+        features = replace(design.features, constructed=constructed)
+        return self._keep(FittedNet(features, model, [], design.training, cases_of_rows), outcome)
 
     @all_or_nothing
     def sample_more(self, n_draws: int) -> Self:
@@ -200,6 +204,20 @@ class SampledNet(TableEstimator):
         net = self._net
         sampler = self._sampler(net.model, net.training_set(), len(net.chains), Clock(time.perf_counter()))
         return self._keep(net, sampler.extend(net.chains, n_draws))
+
+    def _constructed(
+        self, codes: Matrix, y: np.ndarray, weights: np.ndarray, deadline: float
+    ) -> tuple[Constructed | None, Matrix]:
+        """Any further columns that the training cases show to be of use, and the codes with them."""
+        is_plain_table = isinstance(codes, np.ndarray) and self.network is None and self.scaling == "auto"
+        if not (self._defaults().prior.constructed and is_plain_table) or time.perf_counter() > deadline:
+            return None, codes
+        kinds = np.array([self._kinds.column(position).kind for position in range(codes.shape[1])])
+        labels = Labels(y, weights, 0 if is_regressor(self) else len(self.classes_))
+        return construct(codes, ~np.isin(kinds, ["category", "unused"]), kinds == "category", labels) or (
+            None,
+            codes,
+        )
 
     def _exact_settings(self) -> list[str]:
         """Those that are given, and that only the exact sampler can follow."""

@@ -11,13 +11,13 @@ from sklearn.utils import check_consistent_length, gen_batches
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.bayes.families.outliers import without_outliers
 from esl11bench.bayes.families.ties import find_ties
+from esl11bench.construction.ranks import Ranks
 from esl11bench.estimators.bayesian import BayesianNetRegressor
 from esl11bench.estimators.bayesian.fitted import check_share, checked_levels
 from esl11bench.estimators.stacked.base import HeldOut, Stack
 from esl11bench.estimators.stacked.members import Table
 from esl11bench.stacking.construction import as_table, screened_columns
 from esl11bench.stacking.noise import Mixture, fit_noise
-from esl11bench.stacking.ranks import Ranks
 from esl11bench.stacking.sample import Sample
 from esl11bench.stacking.spread import learn_clues
 from esl11bench.training.magnitudes import LARGEST_DOUBLE, refuse_huge

@@ -49,7 +49,9 @@ def _z_scores(means: np.ndarray, n_rows: int) -> np.ndarray:
     return (chi_squared - RULES.n_bins) / np.sqrt(2 * RULES.n_bins)
 
 
-def choose_arithmetic(table: np.ndarray, by_importance: list[int], residuals: np.ndarray) -> Arithmetic:
+def choose_arithmetic(
+    table: np.ndarray, by_importance: list[int], residuals: np.ndarray, least_z: float = RULES.least_z
+) -> Arithmetic:
     """The formulas whose values explain the residuals of rows in a random order.
 
     Each takes its share of them before the next is chosen, so that they differ.
@@ -73,7 +75,7 @@ def choose_arithmetic(table: np.ndarray, by_importance: list[int], residuals: np
         scores = _z_scores(means, n_rows)
         scores[chosen] = -np.inf
         best = int(scores.argmax())
-        if scores[best] < RULES.least_z:
+        if scores[best] < least_z:
             break
         chosen.append(best)
         residuals[orders[best]] -= means[best].repeat(n_rows // RULES.n_bins, axis=0) / 2

@@ -26,6 +26,8 @@ _RADIX = np.uint64(0x9E3779B97F4A7C15)  # large and odd, so that keys which wrap
 
 def _positions(known: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Among sorted values. One that is not among them gets the position after the last."""
+    if not len(known):
+        return np.zeros(len(values), int)
     positions = known.searchsorted(values)
     return np.where(known[positions.clip(max=len(known) - 1)] == values, positions, len(known))
 
@@ -105,7 +107,11 @@ def _agreement(keys: np.ndarray, residuals: np.ndarray, centred: np.ndarray) -> 
 
 
 def choose_subsets(
-    levels: dict[int, np.ndarray], by_importance: list[int], residuals: np.ndarray, centred: np.ndarray
+    levels: dict[int, np.ndarray],
+    by_importance: list[int],
+    residuals: np.ndarray,
+    centred: np.ndarray,
+    least_z: float = RULES.least_z,
 ) -> list[Subset]:
     """Those of one to three columns, or of them all, within whose combinations the residuals agree."""
     paired = by_importance[: RULES.n_paired_columns]
@@ -119,4 +125,4 @@ def choose_subsets(
     pairs = best_of(list(combinations(sorted(paired), 2)))[: RULES.n_extended]
     best_of(sorted({tuple(sorted({*pair, column})) for pair in pairs for column in paired} - set(scores)))
     ranked = sorted(scores, key=lambda subset: -scores[subset])
-    return [subset for subset in ranked[: RULES.most_kept // centred.shape[1]] if scores[subset] > RULES.least_z]
+    return [subset for subset in ranked[: RULES.most_kept // centred.shape[1]] if scores[subset] > least_z]
