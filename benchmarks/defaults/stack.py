@@ -30,7 +30,9 @@ from esl11bench.harness.results.board import published_errors
 from esl11bench.harness.results.manifest import Board
 from esl11bench.harness.stats import elo
 from esl11bench.stacking.sample import Sample
-from esl11bench.stacking.weights import PRIOR_ROWS, stacking_weights
+from esl11bench.stacking.weights import NET_DISCOUNT, PRIOR_ROWS, discounted, stacking_weights
+
+IS_NET = [name == "net" for name in BUILT_IN]
 
 
 class Trial(NamedTuple):
@@ -75,10 +77,18 @@ def read(path: Path) -> Trial:
         return Trial(judged(arrays["y"], arrays["weights"], arrays["held_out"]), test, float(arrays["seconds"]))
 
 
-def stacked(trial: Trial, names: tuple[str, ...] = BUILT_IN, prior_rows: float = PRIOR_ROWS) -> np.ndarray:
+def weights_of(
+    trial: Trial, names: tuple[str, ...] = BUILT_IN, prior_rows: float = PRIOR_ROWS, discount: float = NET_DISCOUNT
+) -> np.ndarray:
+    """Of every member, with none for those that are not named."""
     members = [BUILT_IN.index(name) for name in names]
-    weights = stacking_weights(trial.held_out.predictions[members], trial.held_out.sample, prior_rows)
-    return np.tensordot(weights, trial.test.predictions[members], 1)
+    weights = np.zeros(len(BUILT_IN))
+    weights[members] = stacking_weights(trial.held_out.predictions[members], trial.held_out.sample, prior_rows)
+    return discounted(weights, IS_NET, discount)
+
+
+def stacked(trial: Trial, **options: object) -> np.ndarray:
+    return np.tensordot(weights_of(trial, **options), trial.test.predictions, 1)
 
 
 def with_averaged_logits(trial: Trial) -> np.ndarray:
@@ -86,13 +96,16 @@ def with_averaged_logits(trial: Trial) -> np.ndarray:
     if not sample.n_classes:
         return stacked(trial)
 
-    def averaged(logits: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        return softmax(np.tensordot(softmax(logits), np.log(probabilities), 1), axis=1)
+    def averaged(weights: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        return softmax(np.tensordot(weights, np.log(probabilities), 1), axis=1)
 
     def loss(logits: np.ndarray) -> float:
-        return len(sample) * sample.loss(averaged(logits, predictions)) - PRIOR_ROWS * log_softmax(logits).sum()
+        return (
+            len(sample) * sample.loss(averaged(softmax(logits), predictions)) - PRIOR_ROWS * log_softmax(logits).sum()
+        )
 
-    return averaged(minimize(loss, np.zeros(len(predictions)), method="L-BFGS-B").x, trial.test.predictions)
+    weights = softmax(minimize(loss, np.zeros(len(predictions)), method="L-BFGS-B").x)
+    return averaged(discounted(weights, IS_NET), trial.test.predictions)
 
 
 def best_member(trial: Trial) -> np.ndarray:
@@ -103,6 +116,7 @@ def best_member(trial: Trial) -> np.ndarray:
 RULES: dict[str, Rule] = {
     "default": stacked,
     **{f"prior of {rows} rows": partial(stacked, prior_rows=rows) for rows in (0.1, 3, 10)},
+    **{f"net's weight times {factor}": partial(stacked, discount=factor) for factor in (1, 0.7, 0.33)},
     "averaged logits": with_averaged_logits,
     "equal weights": lambda trial: trial.test.predictions.mean(0),
     "best held-out member": best_member,
@@ -156,7 +170,7 @@ def main() -> None:
     def by_set(figures: Callable[[Trial], object], columns: object) -> pd.DataFrame:
         return pd.DataFrame([figures(trial) for trial in trials.values()], index=list(trials), columns=columns)
 
-    weights = by_set(lambda trial: stacking_weights(trial.held_out.predictions, trial.held_out.sample), BUILT_IN)
+    weights = by_set(weights_of, BUILT_IN)
     ratios = by_set(honesty, BUILT_IN)
     print(pd.concat({"weight": weights, "held-out over test loss": ratios}, axis=1).round(2).to_string())
     print(ratios.describe().loc[["min", "50%", "max"]].round(2).to_string())

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.utils import gen_batches
 
 from esl11bench.aliases import Matrix
@@ -19,6 +18,7 @@ from esl11bench.training.jobs import Tick, run_jobs
 
 TREE_MEMBERS = "boosting", "plain-boosting", "forest"
 _ROWS_AT_ONCE = 8192
+_LEAST_TIME_LEFT = 0.8  # to start a fold, as a share of the longest that one has taken
 
 
 @stored("tree members")
@@ -95,13 +95,17 @@ def fit_trees(
     scale = Scale.of(sample)
     sample = sample if sample.n_classes else replace(sample, y=scale.apply(sample.y))
     generators = rng.spawn(len(folds))
+    # Two folds that are well fitted predict better than many that are cut short.
+    allowance = (deadline - time.perf_counter()) / 2
+    durations = [0.0]
 
     def fit_fold(number: int, tick: Tick) -> _FittedFold | None:
-        if number and time.perf_counter() > deadline:
+        started = time.perf_counter()
+        if number and started + _LEAST_TIME_LEFT * max(durations) > deadline:
             return None
-        # Half of the folds, well fitted, predict better than all of them cut short.
-        n_shares = max(1, (len(folds) - number) / effective_n_jobs(n_jobs) / 2)
-        return _fit_fold(names, sample, folds[number], generators[number], share_of_time(deadline, n_shares), tick)
+        fitted = _fit_fold(names, sample, folds[number], generators[number], min(started + allowance, deadline), tick)
+        durations.append(time.perf_counter() - started)
+        return fitted
 
     title = "Growing trees" if verbose else None
     fitted = [fold for fold in run_jobs(fit_fold, range(len(folds)), n_jobs, title=title, work_each=len(names)) if fold]

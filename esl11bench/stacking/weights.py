@@ -7,6 +7,7 @@ from scipy.special import log_softmax, softmax
 from esl11bench.stacking.sample import Sample, Scale
 
 PRIOR_ROWS = 1.0  # that each member is granted, which shrinks the weights towards equal ones
+NET_DISCOUNT = 0.5  # benchmarks/defaults/stack.py compares others
 _LEAST_SQUARED_ERROR = 1e-20  # of a target whose variance is one
 
 
@@ -39,3 +40,13 @@ def stacking_weights(predictions: np.ndarray, sample: Sample, prior_rows: float 
 
     limits = [(-30, 30)] * len(predictions)
     return softmax(minimize(penalised, np.zeros(len(predictions)), jac=True, bounds=limits, tol=1e-12).x)
+
+
+def discounted(weights: np.ndarray, is_net: list[bool], discount: float = NET_DISCOUNT) -> np.ndarray:
+    """With less for a Bayesian net, whose held-out score flatters it beside a bag's.
+
+    A bag's held-out rows are each predicted by one of its fits, so its score lacks what it gains by averaging them.
+    And importance sampling does not forget a row entirely.
+    """
+    reduced = np.where(is_net, discount * weights, weights)
+    return reduced / reduced.sum()

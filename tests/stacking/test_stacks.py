@@ -145,6 +145,15 @@ def test_groups_are_held_out_whole():
     assert model.weights_["chance"] > 0.4 and min(model.held_out_losses_.values()) > 0.6
 
 
+def test_a_net_gets_half_of_the_weight_that_its_score_would_give():
+    X, _ = flats(40)
+    net = eb.BayesianNetRegressor(2, n_warmup=10, n_draws=10, random_state=0)
+    twins = eb.StackedRegressor([("net", net), ("twin", net), ("mean", DummyRegressor())], **QUICK).fit(
+        X, np.full(40, 3.0)
+    )
+    assert list(twins.weights_.values()) == pytest.approx([0.25, 0.25, 0.5])
+
+
 def test_weights_reach_the_members_and_a_row_without_weight_is_absent():
     X, y = flats(90)
     weights = np.arange(90) % 3

@@ -24,7 +24,7 @@ from esl11bench.estimators.settings import NONE, POSITIVE, SEQUENCE, Settings, c
 from esl11bench.estimators.stacked.members import BaggedMember, Job, NetMember, Table, fit_bag, fit_net, seeded
 from esl11bench.stacking.sample import Fold, Sample, make_folds, without_copies
 from esl11bench.stacking.trees import TREE_MEMBERS, TreeMembers, fit_trees, share_of_time
-from esl11bench.stacking.weights import stacking_weights
+from esl11bench.stacking.weights import discounted, stacking_weights
 from esl11bench.training.jobs import spawn_generators
 
 BUILT_IN = "net", *TREE_MEMBERS
@@ -114,7 +114,8 @@ class Stack(TableEstimator):
         rows = np.flatnonzero(~np.isnan(predictions).any((0, 2)))
         predictions = self._within_limits(predictions[:, rows])
         self._names = [name for name in members if name in by_member]
-        weights = stacking_weights(predictions, plain.take(rows))
+        is_net = [isinstance(members[name], BayesianNet) for name in self._names]
+        weights = discounted(stacking_weights(predictions, plain.take(rows)), is_net)
         self.weights_ = dict.fromkeys(members, 0.0) | dict(zip(self._names, weights.tolist(), strict=True))
         held_out = HeldOut(sample.take(rows), predictions)
         self.held_out_losses_ = dict(zip(self._names, map(held_out.sample.loss, predictions), strict=True))

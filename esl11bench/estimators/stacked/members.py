@@ -30,7 +30,7 @@ _MOST_UNEVENNESS = 0.1  # the share of the rows that are in groups, or the varia
 _MOST_JUDGING_FITS = 3
 _ENOUGH_HELD_OUT_ROWS = 500
 _LEAST_TIME_LIMIT = 1e-3
-_FIRST_FIT_SHARE = 0.7  # of the net's time. If that cuts it short, a second fit judges it in the rest
+_FIRST_FIT_SHARE = 0.6  # of the net's time. If that cuts it short, a second fit judges it in the rest
 
 
 class Table(NamedTuple):
@@ -86,7 +86,7 @@ def _outputs(estimator: BaseEstimator, X: MatrixLike, n_classes: int) -> np.ndar
 @stored("net member")
 @dataclass(frozen=True)
 class NetMember:
-    net: BayesianNet
+    nets: list[BayesianNet]
     names: list[Hashable]
     is_category: np.ndarray
     n_classes: int
@@ -100,14 +100,8 @@ class NetMember:
         return frame.set_axis(self.names, axis=1)
 
     def __call__(self, table: Table) -> np.ndarray:
-        return _outputs(self.net, self.inputs(table.codes), self.n_classes)
-
-    def fitted(self, sample: Sample, deadline: float) -> "NetMember":
-        net = clone(self.net)
-        if deadline < math.inf:
-            seconds = max(deadline - time.perf_counter(), _LEAST_TIME_LIMIT)
-            net.set_params(time_limit=min(seconds, net.time_limit or math.inf))
-        return replace(self, net=net.fit(self.inputs(sample.codes), sample.y, sample.relative_weights))
+        X = self.inputs(table.codes)
+        return np.mean([_outputs(net, X, self.n_classes) for net in self.nets], axis=0)
 
 
 def _can_leave_out(job: Job) -> bool:
@@ -119,21 +113,31 @@ def _can_leave_out(job: Job) -> bool:
 def fit_net(net: BayesianNet, names: list[Hashable], job: Job) -> tuple[NetMember, np.ndarray]:
     """The net on every row, and its held-out predictions.
 
-    They come from its own draws where those can be trusted to forget a row. Elsewhere further fits judge it, on the
-    first few folds.
+    They come from its own draws where those can be trusted to forget a row. Elsewhere they come from further fits, on
+    the first few folds, which then join it.
     """
     sample = job.sample
-    unfitted = NetMember(net, names, sample.is_category, sample.n_classes)
-    member = unfitted.fitted(sample, share_of_time(job.deadline, 1 / _FIRST_FIT_SHARE))
-    if _can_leave_out(job) and not member.net.diagnostics_["cut_short"]:
-        means = member.net.loo_predict()
-        return member, _by_class(member.net, means, sample.n_classes) if sample.n_classes else means[:, None]
+    member = NetMember([], names, sample.is_category, sample.n_classes)
+
+    def add_fit(train: Sample, deadline: float) -> BayesianNet:
+        fresh = clone(net)
+        if deadline < math.inf:
+            seconds = max(deadline - time.perf_counter(), _LEAST_TIME_LIMIT)
+            fresh.set_params(time_limit=min(seconds, net.time_limit or math.inf))
+        member.nets.append(fresh.fit(member.inputs(train.codes), train.y, train.relative_weights))
+        return fresh
+
+    whole = add_fit(sample, share_of_time(job.deadline, 1 / _FIRST_FIT_SHARE))
+    if _can_leave_out(job) and not whole.diagnostics_["cut_short"]:
+        means = whole.loo_predict()
+        return member, _by_class(whole, means, sample.n_classes) if sample.n_classes else means[:, None]
     held_out = np.full((len(sample), sample.n_classes or 1), np.nan)
     n_judged = 0
     for fold in job.folds[:_MOST_JUDGING_FITS]:
-        held_out[fold.held_out] = unfitted.fitted(sample.take(fold.train), job.deadline)(job.table.take(fold.held_out))
+        judged = add_fit(sample.take(fold.train), job.deadline)
+        held_out[fold.held_out] = _outputs(judged, member.inputs(sample.codes[fold.held_out]), sample.n_classes)
         n_judged += len(fold.held_out)
-        if n_judged >= _ENOUGH_HELD_OUT_ROWS or time.perf_counter() > job.deadline:
+        if n_judged >= _ENOUGH_HELD_OUT_ROWS or judged.diagnostics_["cut_short"]:
             break
     return member, held_out
 
