@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from esl11bench.kernels.jit.compiler import kernel
+from esl11bench.kernels.jit.compiler import unrolled_kernel
 
 
-@kernel
+@unrolled_kernel
 def warp(out: np.ndarray, images: np.ndarray, sources: np.ndarray, background: float) -> None:
     """out[i, r, c] is image i, interpolated bilinearly at the (row, column) sources[i, :, r, c]."""
     count, height, width = images.shape

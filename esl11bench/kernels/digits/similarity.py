@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from esl11bench.kernels.jit.compiler import kernel
+from esl11bench.kernels.jit.compiler import unrolled_kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.functions import exp
 from esl11bench.kernels.simd.pointers import address
 from esl11bench.kernels.simd.vectors import fma, if_less, load_until, splat, store_until
 
 
-@kernel
+@unrolled_kernel
 def to_polynomial(dots: np.ndarray, constant: float, degree: int) -> None:
     """(dots + constant) ** degree."""
     values = address(dots)
@@ -26,7 +26,7 @@ def to_polynomial(dots: np.ndarray, constant: float, degree: int) -> None:
         store_until(values, at, size, power)
 
 
-@kernel
+@unrolled_kernel
 def to_gaussian(dots: np.ndarray, row_squares: np.ndarray, column_squares: np.ndarray) -> None:
     """exp(-squared distance), given the squared lengths of the rows' points and of the columns'."""
     n_rows, n_columns = dots.shape

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.jit.compiler import helper, unrolled_kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.pointers import Pointer, address, flush_denormals, restore_denormals
 from esl11bench.kernels.simd.vectors import Vector, fma, if_less, load, splat, store
@@ -130,7 +130,7 @@ def _move(dual: Dual, variable: int, change: float) -> None:
     address(dual.fall_bars)[variable] = 0.0 if coefficients[variable] > lower else np.inf
 
 
-@kernel
+@unrolled_kernel
 def optimise_pairs(
     dual: Dual, cache: Cache, riser: int, tolerance: float, most_steps: int, now: int, scratch: np.ndarray
 ) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.jit.compiler import helper, unrolled_kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.matrices import fill, padded
 from esl11bench.kernels.simd.pointers import Pointer, address, flush_denormals, restore_denormals
@@ -84,7 +84,7 @@ def _multiply_by_stump(
         store(signs, at, if_less(load(values, at), threshold, -sign, sign))
 
 
-@kernel
+@unrolled_kernel
 def product_signs(
     signs: np.ndarray, table: np.ndarray, features: Features, thresholds: np.ndarray, values: np.ndarray
 ) -> None:
@@ -117,7 +117,7 @@ def _extremes(values: Pointer, count: int, lanes: Pointer) -> tuple[float, float
     return low, high
 
 
-@kernel
+@unrolled_kernel
 def bin_pool(pool: Pool, table: np.ndarray, phases: np.ndarray, scratch: Scratch) -> None:
     """Cut each feature's range into equal bins, moved by a share of a bin so that in time any threshold is tried."""
     n_features, n_rows = pool.codes.shape
@@ -261,7 +261,7 @@ def _vote_and_reweigh(votes: Pointer, signed_weights: np.ndarray, signs: Pointer
         votes[score] *= math.atanh(edge)
 
 
-@kernel
+@unrolled_kernel
 def boost(
     chosen: np.ndarray, cuts: np.ndarray, votes: np.ndarray, signed_weights: np.ndarray, table: np.ndarray,
     sample: Sample, pool: Pool, n_candidates: int, scratch: Scratch,

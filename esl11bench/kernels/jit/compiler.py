@@ -47,7 +47,7 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _cached(function: Compiled, compiler: type[InnerCompiler]) -> Compiled:
+def _cached(function: Compiled, compiler: type[InnerCompiler], *, unrolls_loops: bool = False) -> Compiled:
     compile_progress.functions.add(function)
     name = f"{function.__module__}.{function.__qualname__}"
     dispatcher = njit(**_OPTIONS, pipeline_class=compiler)(function)
@@ -56,7 +56,12 @@ def _cached(function: Compiled, compiler: type[InnerCompiler]) -> Compiled:
     resolve_call = dispatcher.get_call_template
 
     def on_the_clock(signature: object) -> Compiled:
-        with global_compiler_lock, compile_clock.running(), _without_collection(), deferring():
+        with (
+            global_compiler_lock,
+            compile_clock.running(),
+            _without_collection(),
+            deferring(unrolls_loops=unrolls_loops),
+        ):
             return compile_or_load(signature)
 
     def without_literals(arguments: tuple[types.Type, ...], keywords: dict[str, types.Type]) -> object:
@@ -71,6 +76,11 @@ def _cached(function: Compiled, compiler: type[InnerCompiler]) -> Compiled:
 def kernel(function: Compiled) -> Compiled:
     """Compile an entry point that Python or another kernel calls, and keep its machine code on disk."""
     return _cached(function, EntryCompiler)
+
+
+def unrolled_kernel(function: Compiled) -> Compiled:
+    """A kernel whose loops LLVM may unroll. That is slower to compile, and explicit vectors gain nothing."""
+    return _cached(function, EntryCompiler, unrolls_loops=True)
 
 
 def subroutine(function: Compiled) -> Compiled:

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from llvmlite import binding, ir
+from numba import config
 from numba.core.codegen import Codegen, CodeLibrary, JITCodeLibrary
 from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
@@ -48,6 +49,8 @@ class _Library(JITCodeLibrary):
     called : list of Export
         The kernels that must be loaded before this one.
     """
+
+    unrolls_loops = False
 
     def __init__(self, codegen: Codegen, name: str) -> None:
         super().__init__(codegen, name)
@@ -107,17 +110,27 @@ class _Library(JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
+        options = binding.create_pipeline_tuning_options(speed_level=int(config.OPT))
+        options.loop_vectorization = bool(config.LOOP_VECTORIZE)
+        options.slp_vectorization = False
+        options.loop_unrolling = self.unrolls_loops
+        builder = binding.create_pass_builder(self._codegen._tm, options)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
         passes.run(self._final_module, builder)
 
 
+class _UnrolledLibrary(_Library):
+    unrolls_loops = True
+
+
 @contextmanager
-def deferring() -> Iterator[None]:
+def deferring(*, unrolls_loops: bool) -> Iterator[None]:
     """Whatever Numba compiles meanwhile waits for a kernel, its own `min` or `np.zeros` too. Hold its lock."""
     cpu_target.target_context.refresh()  # the first time, this compiles Numba's runtime
     codegen = cpu_target.target_context.codegen()
     usual = codegen._library_class
-    codegen._library_class = _Library
+    codegen._library_class = _UnrolledLibrary if unrolls_loops else _Library
     try:
         yield
     finally:

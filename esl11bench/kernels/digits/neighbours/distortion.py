@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from esl11bench.kernels.digits.neighbours.lanes import minimum
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.jit.compiler import helper, unrolled_kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.net.frame import aligned_zeros
 from esl11bench.kernels.simd.matrices import fill, transpose
@@ -152,7 +152,7 @@ def _match(scratch: _Scratch, width: int, height: int, reach: int, is_ordered: b
     return _least(paths, span, LANES) if is_ordered else free_total
 
 
-@kernel
+@unrolled_kernel
 def _fill_distances(
     out: np.ndarray, image: np.ndarray, prototypes: np.ndarray, candidates: np.ndarray, reach: int, is_ordered: bool,
     scratch: _Scratch,

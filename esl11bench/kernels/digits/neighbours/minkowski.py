@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.jit.compiler import helper, unrolled_kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.pointers import address
 from esl11bench.kernels.simd.vectors import Vector, absolute, fma, load, splat, total
@@ -19,7 +19,7 @@ def _add_power(sums: Vector, difference: Vector, p: int) -> Vector:
     return fma(difference * difference, absolute(difference), sums)
 
 
-@kernel
+@unrolled_kernel
 def least_power_sums(
     out: np.ndarray, versions: np.ndarray, prototypes: np.ndarray, candidates: np.ndarray, p: int
 ) -> None:

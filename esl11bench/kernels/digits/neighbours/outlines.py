@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.jit.compiler import helper, unrolled_kernel
 from esl11bench.kernels.net.frame import whole_lines
 from esl11bench.kernels.simd.pointers import Pointer, address
 
@@ -67,7 +67,7 @@ def _take_farthest(
                 farthest = k
 
 
-@kernel
+@unrolled_kernel
 def _fill_outline(out: np.ndarray, image: np.ndarray, level: float, n_points: int, scratch: np.ndarray) -> None:
     height, width = image.shape
     pixels = address(image)

@@ -9,7 +9,7 @@ from esl11bench.kernels.digits.neighbours.assignment import Assignment, assign
 from esl11bench.kernels.digits.neighbours.contexts import CONTEXT_ROWS, fill_contexts, fill_pairing_costs
 from esl11bench.kernels.digits.neighbours.outlines import COSINE, SINE, X, Y, brightness, outline
 from esl11bench.kernels.digits.neighbours.thin_plate import Spline, fit_spline, spline_on
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.jit.compiler import helper, unrolled_kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.net.frame import aligned_zeros, whole_lines
 from esl11bench.kernels.simd.matrices import fill
@@ -124,7 +124,7 @@ def _judge(query: _Query, moves: np.ndarray, costs: np.ndarray, image: Pointer, 
     return max(appearance, target_appearance) / n_points, max(context, target_context) / n_points
 
 
-@kernel
+@unrolled_kernel
 def _fill_terms(
     out: np.ndarray, query: _Query, images: np.ndarray, outlines: np.ndarray, candidates: np.ndarray, n_rounds: int,
     spline: Spline, assignment: Assignment, scratch: _Scratch,

@@ -6,7 +6,7 @@ from those as they are needed, which is quicker than fetching them from memory.
 
 import numpy as np
 
-from esl11bench.kernels.jit.compiler import helper, kernel
+from esl11bench.kernels.jit.compiler import helper, unrolled_kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.net.frame import LINE, aligned_zeros
 from esl11bench.kernels.simd.matrices import add_dots, fill
@@ -60,7 +60,7 @@ def _residual(gram: Pointer, stiffness: float) -> float:
     return max(gram[_DIFFERENCE * _VECTORS + _DIFFERENCE], 0.0)
 
 
-@kernel
+@unrolled_kernel
 def _fill_distances(
     out: np.ndarray, image: np.ndarray, prototypes: np.ndarray, candidates: np.ndarray, grid: np.ndarray,
     stiffness: float, scratch: np.ndarray,
