@@ -93,7 +93,10 @@ def _fit_scores(
             slope = _held_out_slope(scores[held_out], fitted[held_out], weights[held_out])
             fitted = scores.mean() + slope * (fitted - scores.mean())
             parameters, scores = family.refined(y, weights, parameters, fitted, adam.rng)
-            next_decay, least_error = REGRESSION.decay_per_variance * error, error
+            least_error = error
+            # Where targets only bound their scores, those follow the fit, and its error understates the noise.
+            noise_variance = 1 / family.likelihood(y, weights).loss(parameters).curvature
+            next_decay = REGRESSION.decay_per_variance * max(error, noise_variance)
             if next_decay > decay / REGRESSION.least_fall or adam.was_hurried:
                 break
             n_epochs = max(n_epochs, REGRESSION.cases_per_fine_descent // max(len(y), 256))
