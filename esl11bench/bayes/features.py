@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from esl11bench.aliases import Matrix
-from esl11bench.bayes.constructed import Constructed
 from esl11bench.bayes.tails import Compression
 from esl11bench.bayes.terms.base import Basis
+from esl11bench.bayes.terms.constructed import Constructed
 from esl11bench.bayes.terms.ridge import RidgeLogits
 from esl11bench.bayes.terms.rowspace import RowSpace
 from esl11bench.columns.codes import Expansion

@@ -9,8 +9,8 @@ from scipy import stats
 from sklearn.metrics import log_loss
 
 from esl11bench import BayesianNetClassifier, BayesianNetRegressor, NetPrior
-from esl11bench.bayes.constructed import construct
 from esl11bench.bayes.terms.base import Labels
+from esl11bench.bayes.terms.constructed import construct
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 SHORT = {"n_warmup": 25, "n_draws": 25, "max_steps": 16, "random_state": 0}

@@ -47,13 +47,13 @@ class Adam:
         self.n_cases_seen = 0.0
         self.was_hurried = False
 
-    def _metric(self, layout: Layout, decay: float) -> Metric:
+    def _metric(self, layout: Layout, decay: float, whitens: bool) -> Metric:
         metric = diagonal_metric(np.ones(layout.size, np.float32), np.full(layout.size, 2 * decay, np.float32))
         metric.precisions[layout.spans[-1].biases] = 0
         n_units = layout.spans[0].weight_shape[-1]
         # Or else a level's hidden weights would do the work of its direct link, and hide how large that should be.
         metric.precisions[layout.level_weights].reshape(-1, n_units)[:, layout.n_direct :] *= n_units
-        if self._whitener is None:
+        if self._whitener is None or not whitens:
             return metric
         n_rows = len(self._whitener)
         return metric._replace(
@@ -63,11 +63,16 @@ class Adam:
             scratch=aligned_zeros(2 * n_rows * n_units + 1),
         )
 
-    def descend(self, problem: Problem, start: np.ndarray, decay: float, n_epochs: int, deadline: float) -> np.ndarray:
-        """The penalty is `decay` times each squared weight. Steps are skipped if the deadline asks it."""
+    def descend(
+        self, problem: Problem, start: np.ndarray, decay: float, n_epochs: int, deadline: float, *, whitens: bool
+    ) -> np.ndarray:
+        """The penalty is `decay` times each squared weight. Steps are skipped if the deadline asks it.
+
+        With whitened inputs it gets much nearer to the optimum, which on a small and noisy table has fitted the noise.
+        """
         layout = problem.layout
         batch = make_batch(layout.tables, *problem.inputs, problem.targets, problem.loss_kind, self._minibatch_size)
-        arguments = self._metric(layout, decay), layout.tables, batch, batch_workspace(layout.tables, batch)
+        arguments = self._metric(layout, decay, whitens), layout.tables, batch, batch_workspace(layout.tables, batch)
         minibatches = Minibatches(batch, self._minibatch_size, problem.work)
         particle = new_particle(layout.size)
         particle.position[:] = start

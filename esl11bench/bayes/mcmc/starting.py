@@ -64,7 +64,7 @@ def _shrink_output(layout: Layout, position: np.ndarray, slope: float, mean: flo
 
 def _fit_scores(
     layout: Layout, family: NumericFamily, training: TrainingSet, parameters: np.ndarray, adam: Adam, n_epochs: int,
-    deadline: float,
+    deadline: float, *, is_large: bool,
 ) -> Start:  # fmt: skip
     """Least squares on the family's scores, with as much freedom as held-out cases favour.
 
@@ -84,7 +84,9 @@ def _fit_scores(
         next_decay, least_error = decay, math.inf
         for _ in range(REGRESSION.n_trials):
             problem = _problem(layout, training.take(fitting), scores[fitting], tables.SQUARED)
-            trial = adam.descend(problem, position, next_decay, n_epochs, halfway)
+            trial = adam.descend(
+                problem, position, next_decay, n_epochs, halfway, whitens=is_large or next_decay < decay
+            )
             fitted = linear_outputs(layout, [trial], training.inputs)[0, :, 0].astype(float)
             error = np.average((fitted - scores)[held_out] ** 2, weights=weights[held_out])
             if error > REGRESSION.tolerated_rise * least_error:
@@ -100,7 +102,9 @@ def _fit_scores(
             if next_decay > decay / REGRESSION.least_fall or adam.was_hurried:
                 break
             n_epochs = max(n_epochs, REGRESSION.cases_per_fine_descent // max(len(y), 256))
-    position = adam.descend(_problem(layout, training, scores, tables.SQUARED), position, decay, n_epochs, deadline)
+    problem = _problem(layout, training, scores, tables.SQUARED)
+    whitens = is_large or decay < REGRESSION.first_decay
+    position = adam.descend(problem, position, decay, n_epochs, deadline, whitens=whitens)
     _shrink_output(layout, position, slope, scores.mean())
     return Start(position, parameters)
 
@@ -119,13 +123,15 @@ def find_start(
 ) -> Start:
     """`parameters` are a first guess at the family's own."""
     rng = adam.rng
+    is_large = model.takes_minibatches
     layout, prior, family = model.layout, model.prior, model.family
     if prior.is_fixed.any():
         return Start(_near_offsets(prior, rng), parameters)
     if not isinstance(family, NumericFamily):
         targets = family.likelihood(training.y, training.weights).loss(parameters).targets
         problem = _problem(layout, training, targets, family.loss_kind)
-        position = adam.descend(problem, starting_point(layout, rng), _CLASSIFIERS_DECAY, n_epochs, deadline)
+        position = starting_point(layout, rng)
+        position = adam.descend(problem, position, _CLASSIFIERS_DECAY, n_epochs, deadline, whitens=is_large)
         return Start(position, parameters)
 
     network = layout.network
@@ -133,7 +139,7 @@ def find_start(
         layout = lay_out(
             Network(network.input_shape, [*network.layers[:-1], Dense(1)]), min(layout.n_direct, 1), layout.n_levels
         )
-    of_centre = _fit_scores(layout, family, training, parameters, adam, n_epochs, deadline)
+    of_centre = _fit_scores(layout, family, training, parameters, adam, n_epochs, deadline, is_large=is_large)
     feeds_noise = np.array([group.feeds == FEEDS_NOISE for group in prior.groups])[prior.group_labels]
     position = rng.normal(0, REGRESSION.noise_weight, len(feeds_noise))
     position[~feeds_noise] = of_centre.position

@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from esl11bench.aliases import Matrix, MatrixLike, Seed
 from esl11bench.bayes.cases import Cases, TrainingSet
-from esl11bench.bayes.constructed import Constructed, construct
 from esl11bench.bayes.design import Specification, default_hidden_sizes, design_model
 from esl11bench.bayes.families.base import Family
 from esl11bench.bayes.fitted import FittedNet
@@ -26,6 +25,7 @@ from esl11bench.bayes.mcmc.schedule import Clock, Outcome, Request, Sampler
 from esl11bench.bayes.posterior import Model
 from esl11bench.bayes.priors import Defaults, NetPrior
 from esl11bench.bayes.terms.base import Labels
+from esl11bench.bayes.terms.constructed import Constructed, construct
 from esl11bench.errors import InputError
 from esl11bench.estimators.base import dense_network
 from esl11bench.estimators.bayesian.reading import TableEstimator

@@ -15,7 +15,7 @@ from esl11bench.kernels.hmc.precisions import Hierarchy, draw_precisions
 from esl11bench.kernels.hmc.rescale import Rescaling, rescale_groups
 from esl11bench.kernels.hmc.trajectory import begin_trajectory, end_trajectory
 from esl11bench.kernels.hmc.walker import Walker, copy_values
-from esl11bench.kernels.jit.compiler import helper, inlined, kernel
+from esl11bench.kernels.jit.compiler import helper, kernel
 from esl11bench.kernels.net.batch import Batch
 from esl11bench.kernels.net.frame import Workspace
 from esl11bench.kernels.net.tables import Tables
@@ -72,7 +72,7 @@ def _adapt_trajectories(now: np.record, adaptation: Adaptation, gain: float) -> 
         now.typical_steps = min(max(now.typical_steps * math.exp(gain * surplus), 2.0), float(adaptation.max_steps))
 
 
-@inlined
+@helper
 def _keep(trace: Trace, walker: Walker) -> None:
     now = walker.now
     copy_values(trace.parameters[now.n_kept], walker.particle.position)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esl11bench.kernels.jit.compiler import helper, inlined, kernel
+from esl11bench.kernels.jit.compiler import helper, kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.net.batch import Batch, run_batch
 from esl11bench.kernels.net.frame import Workspace, aligned_zeros
@@ -65,7 +65,7 @@ def whiten(out: Pointer, values: Pointer, metric: Metric, row_step: int, column_
         )  # fmt: skip
 
 
-@inlined
+@helper
 def take_steps(
     particle: Particle, metric: Metric, n_steps: int, tables: Tables, batch: Batch, work: Workspace
 ) -> tuple[float, int]:

@@ -9,7 +9,7 @@ from esl11bench.kernels.hmc.lapack import invert_cholesky_factor
 from esl11bench.kernels.hmc.leapfrog import Metric
 from esl11bench.kernels.hmc.precisions import sums_of_squares
 from esl11bench.kernels.hmc.walker import Walker
-from esl11bench.kernels.jit.compiler import helper, inlined, kernel
+from esl11bench.kernels.jit.compiler import helper, kernel
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.simd.pointers import address
 from esl11bench.kernels.simd.vectors import fma, load_until, square_root, store_until
@@ -125,7 +125,7 @@ def fill_metric(
     _fill_whiteners(metric, geometry, curvatures)
 
 
-@inlined
+@helper
 def adapt_factors(walker: Walker, gain: float, geometry: Geometry) -> None:
     """Move each group's factor towards that of one draw. A squared gradient averages to the curvature."""
     factors = walker.curvature_factors

@@ -11,7 +11,7 @@ import numpy as np
 
 from esl11bench.kernels.hmc.precisions import Hierarchy
 from esl11bench.kernels.hmc.walker import Walker, copy_values
-from esl11bench.kernels.jit.compiler import helper, inlined
+from esl11bench.kernels.jit.compiler import helper
 from esl11bench.kernels.net.batch import Batch, run_batch
 from esl11bench.kernels.net.frame import Workspace
 from esl11bench.kernels.net.tables import Tables
@@ -45,7 +45,7 @@ def _log_prior_ratio(group: int, log_factor: float, precision: float, prior: Hie
     return -prior.shapes[group] * log_factor - rate * precision * math.expm1(-2 * log_factor) / 2
 
 
-@inlined
+@helper
 def rescale_groups(
     walker: Walker, rescaling: Rescaling, gain: float,
     rng: np.random.Generator, tables: Tables, batch: Batch, work: Workspace,

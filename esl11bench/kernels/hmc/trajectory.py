@@ -7,12 +7,12 @@ import numpy as np
 from esl11bench.kernels.hmc.leapfrog import Metric, distance_growth, prior_and_kinetic_energy
 from esl11bench.kernels.hmc.metric import Geometry, fill_metric
 from esl11bench.kernels.hmc.walker import Walker, copy_values
-from esl11bench.kernels.jit.compiler import inlined
+from esl11bench.kernels.jit.compiler import helper
 
 DIVERGENT_ENERGY = 1000.0
 
 
-@inlined
+@helper
 def begin_trajectory(walker: Walker, metric: Metric, geometry: Geometry, rng: np.random.Generator) -> None:
     """Choose the steps, and give the trial a fresh momentum from where the particle is."""
     now = walker.now
@@ -30,7 +30,7 @@ def begin_trajectory(walker: Walker, metric: Metric, geometry: Geometry, rng: np
     now.is_under_way = True
 
 
-@inlined
+@helper
 def end_trajectory(walker: Walker, metric: Metric, measures_growth: bool) -> None:
     """Accept or reject the end of the trajectory, by the Metropolis rule."""
     now = walker.now

@@ -92,6 +92,3 @@ def helper(function: Compiled) -> Compiled:
     """A function that only kernels call. It is compiled and cached as a part of each of them."""
     compile_progress.functions.add(function)
     return register_jitable(**_OPTIONS, pipeline_class=InnerCompiler)(function)
-
-
-inlined = helper  # LLVM decides what to inline

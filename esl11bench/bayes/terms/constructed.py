@@ -123,7 +123,9 @@ def construct(
         return None
     levels = Levels.learn(table, np.flatnonzero(is_large))
     case_levels = levels(table)
-    learned = {(column,): _target_means(case_levels, (column,), centred, weights) for column in case_levels}
+    learned: dict[Subset, tuple[TargetMeans, np.ndarray]] = {
+        (column,): _target_means(case_levels, (column,), centred, weights) for column in case_levels
+    }
     pilot = _fit_pilot(table, {subset[0]: own for subset, (_, own) in learned.items()}, centred, weights)
 
     in_pilot = {column: values[pilot.rows] for column, values in case_levels.items()}
