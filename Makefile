@@ -3,7 +3,7 @@ BASE ?= HEAD~1
 PARTS ?=
 BIN := .venv/bin
 
-.PHONY: run kernels test test-long lint perf perf-instructions perf-selftest peers
+.PHONY: run kernels test test-long lint docs perf perf-instructions perf-selftest peers
 
 run: .venv/has-package
 	$(BIN)/esl11bench run
@@ -23,6 +23,12 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every page is read afresh, and a warning is an error, so a broken link or anchor fails the build.
+docs: .venv/has-docs
+	rm -rf build/site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs/site . build/site
+	@echo 'Open build/site/index.html'
 
 perf: .venv/has-package
 	$(BIN)/python -m benchmarks.gate '$(BASE)'

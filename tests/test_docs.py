@@ -65,6 +65,8 @@ def follow(chosen, folder, run_command):
             (folder / example.note.removeprefix("file: ")).write_text(example.code)
         elif example.language == "python":
             script += example.code
+        elif example.code.startswith("python "):
+            subprocess.run([sys.executable, *example.words], cwd=folder, check=True)
         else:
             run_command(example.words, chosen[position + 1 :])
     (folder / "example.py").write_text(script)
@@ -113,9 +115,9 @@ def test_links(page):
             assert anchor in anchors(path)
 
 
-def test_the_front_page_links_to_every_page_of_the_manual():
-    front = (ROOT / "README.md").read_text("utf-8")
-    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in front] == []
+def test_the_manuals_front_page_links_to_every_other_page():
+    front = (ROOT / "docs" / "index.md").read_text("utf-8")
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"({page.name})" not in front] == ["index.md"]
 
 
 def test_the_files_that_the_architecture_names_exist():
