@@ -20,26 +20,24 @@ logging.getLogger("arviz").disabled = True  # it announces its settings on impor
 project = "esl11bench"
 release = esl11bench.__version__
 
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon", "reference"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc", "reference"]
 root_doc = "docs/index"
 include_patterns = ["README.md", "CHANGELOG.md", "datasets/README.md", "docs/*.md", "docs/generated/*"]
 exclude_patterns = [".*", "build", "results"]
 myst_heading_anchors = 6
 smartquotes = False  # it would turn an option's two hyphens into a dash
 
-default_role = "literal"  # docstrings quote code with single backticks
+default_role = "py:obj"  # what a docstring quotes in backticks is code, and a link if it is a public name
 autodoc_typehints = "none"
-autodoc_member_order = "alphabetical"
 autosummary_generate = False
-napoleon_google_docstring = False
-napoleon_use_ivar = True
-napoleon_use_rtype = False
+numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_title = f"esl11bench {release}"
 html_static_path = ["static"]
 html_css_files = ["manual.css"]
+html_use_index = False
 html_copy_source = False
 html_show_copyright = False
 templates_path = ["templates"]

@@ -5,6 +5,7 @@ import pkgutil
 import re
 import textwrap
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from esl11bench.cli.app import app as command_line
 # Users meet these as what a public call returns, and never import them.
 RETURNED = [
     "esl11bench.harness.results.stored.Results",
+    "esl11bench.harness.refitting.model.RefittedModel",
     "esl11bench.harness.refitting.model.RefittedClassifier",
     "esl11bench.harness.refitting.model.RefittedRegressor",
     "esl11bench.harness.data.dataset.Dataset",
@@ -98,17 +100,22 @@ def list_pages(app: Sphinx, name: str, source: list[str]) -> None:
         source[0] += f"\n## Contents\n\n```{{toctree}}\n:maxdepth: 2\n\n{entries}```\n"
 
 
+def skip_fields(_app: Sphinx, _kind: str, _name: str, member: object, _skip: bool, _options: object) -> bool | None:
+    """A dataclass's fields are already its parameters."""
+    return None if callable(member) or isinstance(member, property | cached_property) else True
+
+
 def adapt_docstring(_app: Sphinx, _kind: str, _name: str, member: object, _options: object, lines: list[str]) -> None:
     if (getattr(member, "__module__", None) or "").startswith("sklearn."):
         # The rest links to pages of scikit-learn's own manual.
         summary = " ".join(takewhile(bool, lines))
         lines[:] = [re.sub(r":\w+:`(.*?) <.*?>`", r"\1", summary), "", "This is scikit-learn's method.", ""]
-    for position, line in enumerate(lines):
-        if line.startswith(":vartype "):  # in a shape such as (k_, n), the underscore would make a link
-            lines[position] = re.sub(r"(?<=[a-z])_\b", r"\\_", line)
+    # In a shape such as (n_samples, k_), the underscore would make a link.
+    lines[:] = [re.sub(r"of shape \(.*?\)", lambda shape: re.sub(r"_\b", r"\\_", shape[0]), line) for line in lines]
 
 
 def setup(app: Sphinx) -> None:
-    app.connect("autodoc-process-docstring", adapt_docstring, priority=600)  # after napoleon has read the sections
+    app.connect("autodoc-skip-member", skip_fields)
+    app.connect("autodoc-process-docstring", adapt_docstring, priority=400)  # before numpydoc reads the sections
     app.connect("builder-inited", write_pages)
     app.connect("source-read", list_pages)
