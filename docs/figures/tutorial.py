@@ -30,15 +30,15 @@ def make_report(folder: Path) -> Path:
 
 
 def save(screenshot: bytes, name: str) -> None:
-    """With a palette, which makes the file a third of the size."""
+    """With a palette, which keeps the file small."""
     picture = Image.open(BytesIO(screenshot)).convert("RGB")
-    picture.quantize(256, Image.Quantize.FASTOCTREE).save(FIGURES / name, optimize=True)
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(FIGURES / name, optimize=True)
 
 
 def photograph(report: Path) -> None:
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1200, "height": 710}, device_scale_factor=1.25)
+        page = browser.new_page(viewport={"width": 1200, "height": 690}, device_scale_factor=1.25)
         page.goto(report.as_uri())
         save(page.screenshot(), "report.png")
         calibration = page.locator("details", has_text="figures/calibration-all").locator("img, svg").first
