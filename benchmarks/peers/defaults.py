@@ -1,7 +1,7 @@
 """Time to fit and predict: the default Bayesian net against default CatBoost, on each set's first split.
 
 CatBoost's own treatment of categories is slow, so it is also timed with an indicator for each level of those that have
-at most 16, and the net is compared with the faster. On `tabular-large` the net is given three times that time.
+at most 16, and the net is compared with the faster.
 """
 
 from collections.abc import Iterator
@@ -32,7 +32,6 @@ HEADER = [
     "The faster's loss",
     "Our status",
 ]
-_TIMES_ALLOWED = 3
 _ONE_HOT: dict[str, object] = {"one_hot_max_size": 16}
 
 
@@ -64,7 +63,7 @@ def _catboost_runs(data: Dataset, frame: pd.DataFrame) -> list[Run]:
     return runs
 
 
-def _suite_rows(suite: str, names: list[str], *, is_limited: bool = False) -> Iterator[list[str]]:
+def _suite_rows(suite: str, names: list[str]) -> Iterator[list[str]]:
     ratios = []
     for name in names:
         data = load_dataset(name)
@@ -72,22 +71,21 @@ def _suite_rows(suite: str, names: list[str], *, is_limited: bool = False) -> It
         native, *one_hot = _catboost_runs(data, frame)
         faster = min([native, *one_hot], key=lambda run: run.seconds)
         kind = BayesianNetClassifier if data.task == "classification" else BayesianNetRegressor
-        net = kind(time_limit=_TIMES_ALLOWED * faster.seconds if is_limited else None, random_state=0)
+        net = kind(random_state=0)
         ours = _run(net, data, frame)
         ratios.append(ours.seconds / faster.seconds)
         times = [duration(ours.seconds), duration(native.seconds), duration(one_hot[0].seconds) if one_hot else ""]
         losses = [number(ours.loss), number(faster.loss)]
         yield [suite, name, *times, number(ratios[-1], 2), *losses, net.diagnostics_["status"]]
-    if not is_limited:
-        yield [suite, "Geometric mean", "", "", "", number(gmean(ratios), 2), "", "", ""]
+    yield [suite, "Geometric mean", "", "", "", number(gmean(ratios), 2), "", "", ""]
 
 
 def rows(smoke: bool) -> Iterator[list[str]]:
     compile_kernels(COMMON_FITS, may_fork=False)
     if smoke:
         yield from _suite_rows("tabular", ["tic-tac-toe"])
-        yield from _suite_rows("uci-regression", ["yacht"], is_limited=True)
+        yield from _suite_rows("uci-regression", ["yacht"])
         return
     yield from _suite_rows("tabular", suite_names("tabular", "test"))
     yield from _suite_rows("uci-regression", suite_names("uci-regression"))
-    yield from _suite_rows("tabular-large", suite_names("tabular-large"), is_limited=True)
+    yield from _suite_rows("tabular-large", suite_names("tabular-large"))

@@ -28,6 +28,7 @@ _AVX2 = (
 )
 PARTS = {
     "defaults": Part(packages=("catboost",)),
+    "large": Part(programs=("git", "tar")),
     "cold": Part(programs=("git", "tar")),
     "gradients": Part(packages=("jax",)),
     "avx2": Part(packages=("jax",), environment=_AVX2),

@@ -5,6 +5,8 @@ import time
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 from .common import SHAPES, generated, on_any_commit, shaped, tracked, with_classic_prior
@@ -103,3 +105,40 @@ class Efficiency:
     def track_acceptance_miss(self, _: str) -> float:
         acceptance = np.mean([run.acceptance for run in self.runs])
         return abs(acceptance - self.target)
+
+
+class OtherTables:
+    """Whole default fits down the paths that the screened sets' shapes do not take."""
+
+    params = ["regression", "many-rows", "large-categories", "images"]
+    param_names = ["table"]
+    timeout = 900
+
+    @on_any_commit
+    def setup(self, table: str) -> None:
+        import esl11bench
+        from esl11bench.network import lenet5
+
+        self.model = esl11bench.BayesianNetClassifier(random_state=0)
+        if table == "regression":
+            self.model = esl11bench.BayesianNetRegressor(random_state=0)
+            self.X, _ = generated(500, 6)
+            self.y = np.sin(self.X[:, 0]) * self.X[:, 1] + 0.05 * np.random.default_rng(1).normal(size=len(self.X))
+        elif "sampler" not in self.model.get_params():
+            raise NotImplementedError("Without minibatches, these would take minutes")
+        elif table == "images":
+            self.model.set_params(network=lenet5(), sampler="minibatch", n_chains=1, n_warmup=0, n_draws=1)
+            self.X, self.y = generated(640, 784, n_classes=10)
+        else:
+            self.X, self.y = generated(20_000, 8)
+            if table == "large-categories":
+                self.X = pd.DataFrame((100 * self.X).round()).astype("category")
+        clone(self.model).set_params(n_chains=1, n_warmup=0, n_draws=1).fit(
+            self.X[:50], self.y[:50]
+        )  # loads the kernels
+
+    @tracked("seconds", ratio=1.3)
+    def track_seconds(self, _: str) -> float:
+        start = time.perf_counter()
+        self.model.fit(self.X, self.y)
+        return time.perf_counter() - start
