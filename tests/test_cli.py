@@ -140,7 +140,7 @@ def test_bad_input_exits_with_2_before_anything_is_made(project):
         ("run --datasets hypercube --set selection.ard.k=0", "selection.ard"),
         ("run --datasets hypercube,sigmoids", "continuous target"),
         ("run --half test", "neither half"),
-        ("run --refit", "applies to the suites"),
+        ("run --refit", "applies to the presets that have reference scores"),
         ("run --inputs table", "'matrix' or 'frame'"),
         ("compare absent.csv", "absent.csv: No such file"),
         ("compare data.csv data.csv", "Two data sets"),

@@ -123,7 +123,7 @@ def is_bounded(parameters: np.ndarray, limit: float) -> bool:
 def _gather_sparse(x: Pointer, rows: Rows, cases: Pointer, count: int, stride: int) -> None:
     starts, indices, values = rows.compressed
     for k in range(len(rows.offsets)):
-        fill(x + k * stride, min(padded(count), stride), rows.offsets[k])
+        fill(x + k * stride, min(padded(count), stride), np.float64(rows.offsets[k]))
     for i in range(count):
         for entry in range(starts[cases[i]], starts[cases[i] + 1]):
             x[indices[entry] * stride + i] += values[entry]
@@ -144,7 +144,7 @@ def minibatch_steps(
     n_targets = rows.targets.shape[1]
     x = address(gathered)
     targets = x + (n_in + 1) * stride
-    fill(x + n_in * stride, stride, frame.pad_values[0])
+    fill(x + n_in * stride, stride, np.float64(frame.pad_values[0]))
     loss = 0.0
     for step in range(len(rates)):
         end = min((step + 1) * batch_size, len(order))

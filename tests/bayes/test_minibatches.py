@@ -63,8 +63,11 @@ def test_a_net_predicts_as_under_the_exact_sampler():
     assert (approximate.diagnostics_["sampler"], approximate.diagnostics_["exact"]) == ("minibatch", False)
     errors = [np.mean((model.predict(new) - truth) ** 2) for model in (exact, approximate)]
     assert max(errors) < 0.2 * 0.5**2
-    spreads = [np.median(model.predict_draws(new).std((0, 1))) for model in (exact, approximate)]
-    assert spreads[1] == pytest.approx(spreads[0], rel=0.3)
+    draws = [model.predict_draws(new) for model in (exact, approximate)]
+    exact_spread, spread = (np.median(values.std((0, 1))) for values in draws)
+    assert 0.55 * exact_spread < spread < 1.2 * exact_spread
+    is_covered = np.abs(draws[1].mean((0, 1)) - truth) < 1.645 * draws[1].std((0, 1))
+    assert is_covered.mean() > 0.72  # of a nominal 0.9
     assert np.abs(approximate.predict_interval(new) - exact.predict_interval(new)).mean() < 0.1
 
 

@@ -118,7 +118,7 @@ def test_arviz_gets_each_rows_log_likelihood_under_the_rows_own_position():
 def test_prediction_takes_no_more_memory_for_more_rows():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.normal(size=40_000), "shop": pd.Categorical(rng.integers(200, size=40_000))})
-    model = BayesianNetRegressor(2, n_warmup=2, n_draws=4, max_steps=2, random_state=0).fit(table[:900], table.x[:900])
+    model = BayesianNetRegressor(2, n_warmup=2, n_draws=80, max_steps=2, random_state=0).fit(table[:900], table.x[:900])
     peaks = []
     for n_rows in 10_000, 40_000:
         tracemalloc.start()

@@ -1,5 +1,7 @@
 """Forward and backward passes over one block of cases: the routine that all training shares."""
 
+import numpy as np
+
 from esl11bench.kernels.jit.compiler import helper, subroutine
 from esl11bench.kernels.jit.processor import LANES
 from esl11bench.kernels.net.activations import activation_backward, activation_forward
@@ -41,7 +43,7 @@ def block_forward(frame: Frame, parameters: Pointer, inputs: Pointer, n_cases: i
         out = frame.units + layer[OUT_AT] * stride
         if depth > 0:
             x = frame.units + layer[IN_AT] * stride
-            fill(x + layer[N_IN] * stride, width, frame.pad_values[depth])
+            fill(x + layer[N_IN] * stride, width, np.float64(frame.pad_values[depth]))
         if is_pool(layer):
             pool_forward(out, x, layer, frame.index, width, stride)
         elif depth > 0 or not sparse:

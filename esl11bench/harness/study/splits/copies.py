@@ -35,7 +35,7 @@ class Copies(NamedTuple):
 
 
 def find_copies(data: Dataset) -> Copies:
-    """Tell copies from natural repeats, by the rules that docs/studies.md gives."""
+    """Tell copies from natural repeats, by the rules that docs/fairness.md gives."""
     X = _as_numbers(data.X)
     rows = pd.DataFrame({"inputs": _row_hashes(X), "y": data.y, "position": np.arange(len(data.y))})
     firsts = rows.groupby(["inputs", "y"])["position"].transform("first").to_numpy()
