@@ -128,7 +128,7 @@ class OtherTables:
             raise NotImplementedError("Without minibatches, these would take minutes")
         elif table == "images":
             self.model.set_params(network=lenet5(), sampler="minibatch", n_chains=1, n_warmup=0, n_draws=1)
-            self.X, self.y = generated(640, 784, n_classes=10)
+            self.X, self.y = generated(640, 784, 1.0, 10)
         else:
             self.X, self.y = generated(20_000, 8)
             if table == "large-categories":
