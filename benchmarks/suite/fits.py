@@ -22,6 +22,10 @@ def estimator(method: str) -> BaseEstimator:
     from esl11bench.harness.study.building import Method, build
     from esl11bench.harness.study.spec import builtin_specs
 
+    if method == "boosted-trees":  # the method tunes itself, which is another job than one fit
+        from esl11bench.rivals.trees import BoostedTrees
+
+        return BoostedTrees(**_SHORTENED[method], max_bin=64, random_state=0)
     model = build(Method(method, builtin_specs()[method], method), _SHORTENED[method], seed=0)
     return with_classic_prior(model)
 

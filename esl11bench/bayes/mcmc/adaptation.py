@@ -49,7 +49,9 @@ class WarmUp:
         transition.posterior.evaluate(state)
         rescale_sizes = np.full(len(rescale_directions(model.prior)), 0.1)
         tuning = Tuning(step_size or 0.1, 16, np.ones(model.prior.n_groups), rescale_sizes)
-        typical = particle.position * _information_shares(transition.moves.geometry)
+        typical = particle.position
+        if model.is_whitened:  # on a wide table the data say little of any weight, and this would overstate the scale
+            typical = typical * _information_shares(transition.moves.geometry)
         for _ in range(3):  # the two levels of a split group need a few sweeps to agree
             draw_precisions(state.precisions, typical, transition.moves.hierarchy, rng)
             transition.posterior.draw_family_parameters(state, rng)
