@@ -101,6 +101,7 @@ class ArenaLoader:
                     raise Absent(f"{openml.config.server} cannot be reached")
                 self._say(f"Downloading {member.name} from OpenML.")
             task = openml.tasks.get_task(member.openml_task)
+            assert isinstance(task, openml.OpenMLSupervisedTask)
             X, y, *_ = task.get_dataset().get_data(target=task.target_name)
             _, test = task.get_train_test_split_indices(repeat=0, fold=0)
         except Absent:
