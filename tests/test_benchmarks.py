@@ -12,6 +12,7 @@ from benchmarks.gate.cases import all_cases
 from benchmarks.gate.comparing import Outcome, Verdict, _compare_case, conclude
 from benchmarks.gate.probe import ROOT, BenchmarkError, Probe
 from benchmarks.gate.selftest import PLANTS
+from benchmarks.manual import with_table
 from benchmarks.peers import part
 from benchmarks.suite import commands, common, files, fits, kernels, sampler
 
@@ -120,7 +121,7 @@ def test_the_self_tests_faults_can_still_be_planted(plant):
 @pytest.mark.parametrize("name", part.PARTS)
 def test_a_part_rewrites_its_own_table_and_nothing_else(name):
     page = part.PAGE.read_text("utf-8")
-    before, after = part.with_table(page, name, "| new |").split("| new |\n")
+    before, after = with_table(page, name, "| new |").split("| new |\n")
     assert before.endswith(f"<!-- {name} -->\n") and page.startswith(before)
     assert after.startswith("<!-- end -->") and page.endswith(after)
     assert "<!--" not in page[len(before) : -len(after)]

@@ -2,7 +2,8 @@
 
     python -m benchmarks.defaults.skewed FOLDER
 
-The folder holds CSV files whose last column is the target. docs/sampler.md names those that we use.
+The folder holds CSV files whose last column is the target. With the tables that docs/sampler.md names, and no
+option, the command rewrites that page's table.
 """
 
 import argparse
@@ -20,7 +21,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+from benchmarks.manual import ROOT, markdown_table, measured_here, write_table
 from esl11bench import BayesianNetRegressor
+
+PAGE = ROOT / "docs" / "sampler.md"
+TABLES = {
+    "affairs", "diamonds", "k401k", "medical-expenses", "nmes-emergency", "nmes-visits", "school-absence",
+    "tobacco-share",
+}  # fmt: skip
+FOLDS = 5
 
 
 class Figures(NamedTuple):
@@ -69,14 +78,25 @@ def peer_scores(X: pd.DataFrame, y: np.ndarray, folds: KFold) -> dict[str, float
     return {name: r2_score(y, cross_val_predict(peer, numbers, y, cv=folds)) for name, peer in peers.items()}
 
 
+def page_table(figures: pd.DataFrame) -> str:
+    header = ["Table", "R² of a Poisson GLM", "Of CatBoost", "Of the net", "Total", "Coverage of 90% intervals"]
+    rows = []
+    for row in figures.itertuples():
+        numbers = row.glm, row.catboost, row.r2, row.worst_total, row.coverage
+        rows.append([f"`{row.Index}`", *(f"{number:z.3f}" for number in numbers), f"{row.n_ok} of {FOLDS}"])
+    lowest, highest = figures.lowest_end.min(), figures.highest_end["k401k"]
+    ends = f"The lowest end of any interval was {lowest:z.4g}. On `k401k`, a percentage, the highest was {highest:.4g}."
+    return f"{markdown_table([*header, 'Fits that are `ok`'], rows)}\n\n{ends}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--folds", type=int, default=5)
+    parser.add_argument("--folds", type=int, default=FOLDS)
     parser.add_argument("--warp", default="auto")
     options = parser.parse_args()
     folds = KFold(options.folds, shuffle=True, random_state=0)
-    rows = {}
+    rows, measured = {}, measured_here()
     for path in sorted(options.folder.glob("*.csv")):
         table = pd.read_csv(path)
         X, y = table.iloc[:, :-1], table.iloc[:, -1].to_numpy(float)
@@ -87,6 +107,8 @@ def main() -> None:
     lead = figures.r2 - figures[["glm", "catboost"]].max(axis=1)
     print(figures.round(3).to_string())
     print(f"R2 less that of the better peer: median {lead.median():+.4f}, worst {lead.min():+.4f}")
+    if rows.keys() == TABLES and (options.folds, options.warp) == (FOLDS, "auto"):
+        write_table(PAGE, "skewed", f"{page_table(figures)}\n{measured}.")
 
 
 if __name__ == "__main__":

@@ -7,10 +7,11 @@ import sys
 import time
 import warnings
 from importlib import metadata, util
-from pathlib import Path
 from typing import NamedTuple
 
-PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+from benchmarks.manual import ROOT, measured_here, write_table
+
+PAGE = ROOT / "docs" / "performance.md"
 
 
 class Part(NamedTuple):
@@ -42,37 +43,28 @@ PARTS = {
 }
 
 
-def _provenance(part: Part) -> str:
+def _provenance(part: Part, measured: str) -> str:
     from benchmarks.peers.measure import peak_flops
-    from esl11bench.harness.execution.machine import machine
     from esl11bench.kernels.jit.processor import CPU_NAME, LANES
 
     distributions = metadata.packages_distributions()
     names = [distributions[package][0] for package in ("numba", *part.packages)]
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
     core = f"{CPU_NAME}, {LANES} lanes, peak {peak_flops() / 1e9:.0f} GFLOP/s a core"
-    processor, _, _ = machine().partition(", host")
-    return f"{processor} ({core}); {versions}."
+    return f"{measured} ({core}); {versions}."
 
 
 def _measure(name: str, smoke: bool) -> str:
     """The table, in Markdown. Rows are printed as they come."""
     module = importlib.import_module(f"benchmarks.peers.{name}")
     warnings.simplefilter("ignore")
+    measured = measured_here()
     lines = [f"| {' | '.join(module.HEADER)} |", "|---|---|" + "--:|" * (len(module.HEADER) - 2)]
     print(*lines, sep="\n", flush=True)
     for row in module.rows(smoke):
         lines.append(f"| {' | '.join(row)} |")
         print(lines[-1], flush=True)
-    return "\n".join([*lines, "", _provenance(PARTS[name])])
-
-
-def with_table(page: str, name: str, table: str) -> str:
-    """The page, with this table between the part's two marks."""
-    mark = f"<!-- {name} -->\n"
-    start = page.index(mark) + len(mark)
-    end = page.index("<!-- end -->", start)
-    return f"{page[:start]}{table}\n{page[end:]}"
+    return "\n".join([*lines, "", _provenance(PARTS[name], measured)])
 
 
 def run(name: str, smoke: bool) -> None:
@@ -92,7 +84,7 @@ def run(name: str, smoke: bool) -> None:
     except InputError as error:  # a data set is absent
         sys.exit(str(error))
     if not smoke:
-        PAGE.write_text(with_table(PAGE.read_text("utf-8"), name, table), "utf-8")
+        write_table(PAGE, name, table)
     print(f"{name} took {time.monotonic() - start:.0f} s.")
 
 
