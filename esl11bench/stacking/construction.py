@@ -12,10 +12,10 @@ import numpy as np
 from esl11bench.aliases import Matrix
 from esl11bench.construction.arithmetic import Arithmetic, choose_arithmetic
 from esl11bench.construction.combinations import Levels, TargetMeans, choose_subsets, learn_target_means
+from esl11bench.construction.neighbours import Neighbours, learn_neighbours
 from esl11bench.construction.pilot import fit_pilot
 from esl11bench.construction.ranks import LARGEST, Ranks
 from esl11bench.pickling import stored
-from esl11bench.stacking.neighbours import Neighbours, learn_neighbours
 from esl11bench.stacking.sample import Sample
 from esl11bench.training.magnitudes import dense
 

@@ -14,10 +14,10 @@ from sklearn.tree import ExtraTreeRegressor
 
 from esl11bench.bayes.families.ties import Ties, find_ties
 from esl11bench.construction.combinations import RULES, Levels, learn_target_means
+from esl11bench.construction.neighbours import metric_gradient
 from esl11bench.construction.ranks import Ranks
 from esl11bench.stacking.construction import construct, screened_columns
 from esl11bench.stacking.forest import as_arrays
-from esl11bench.stacking.neighbours import metric_gradient
 from esl11bench.stacking.noise import Noise, fit_noise
 from esl11bench.stacking.sample import Sample, make_folds, without_copies
 from esl11bench.stacking.trees import TREE_MEMBERS, fit_trees
