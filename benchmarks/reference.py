@@ -4,17 +4,18 @@
     python -m benchmarks.reference tabular --methods svm --again  # after a change to that method's code
     python -m benchmarks.reference tabular --methods svm --drop   # the same, with no time to fit it now
     python -m benchmarks.reference tabarena                       # on those of its sets that can be had
-    python -m benchmarks.reference nips2003                       # likewise zip and mnist
     python -m benchmarks.reference --status
 
 Each method's cells are merged into the reference as soon as it has finished. Until then they are kept under --work,
-so an interrupted command loses one cell at most, and the same command goes on from there.
+so an interrupted command loses one cell at most, and the same command goes on from there. Afterwards
+`python -m benchmarks.book --pages` rewrites the manual's tables. That command also fits nips2003, zip and mnist.
 """
 
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
+from benchmarks.manual import current_commit
 from esl11bench import load_dataset
 from esl11bench.harness.console import plain_console
 from esl11bench.harness.data.catalogue import DataFolder
@@ -32,13 +33,14 @@ from esl11bench.harness.reference.dividing import (
     suite_splits,
     suite_task,
 )
-from esl11bench.harness.reference.shipped import FOLDER, About, KeptColumns, Provenance, Shipped, recipe
+from esl11bench.harness.reference.shipped import FOLDER, About, KeptColumns, Provenance, Shipped, conditions, recipe
 from esl11bench.harness.results.records import Cell, Identity
 from esl11bench.harness.results.store import open_store
-from esl11bench.harness.results.study import StoredStudy
+from esl11bench.harness.results.study import StoredStudy, processor
+from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.methods import check_library
-from esl11bench.harness.study.plan import Spared, make_plan
-from esl11bench.harness.study.spec import Source
+from esl11bench.harness.study.plan import Plan, Spared, make_plan
+from esl11bench.harness.study.spec import Source, Study
 
 CPU_LIMIT = 900  # seconds for a cell of a standard suite. Processor time, so that a busy machine times nothing out
 NUMERICAL_LIBRARIES = ("catboost", "lightgbm", "numba", "numpy", "scikit-learn", "scipy", "xgboost")
@@ -75,35 +77,42 @@ def library_versions(cells: Iterable[Cell]) -> dict[str, str]:
     return {name: versions[name] for name in sorted(versions) if name.lower().startswith(NUMERICAL_LIBRARIES)}
 
 
-def fit(suite: str, method: str, datasets: list[Dataset], folder: Path, jobs: int | None, older: About) -> Shipped:
-    """A cell that timed out is a result. Any other failure is a fault to mend, and is not shipped.
-
-    Features that the `older` scores were selected with are not selected again.
-    """
-    preset = read_preset(suite)
-    chosen = preset_method(suite, method)
-    check_library(chosen)
-    plan = make_plan(preset, datasets, [chosen], task=suite_task(suite), spared=Spared(columns=older.columns))
-    options = RunOptions(jobs=jobs, retry_failed=True, cpu_timeout=CPU_LIMIT if suite in SUITES else None)
+def run(plan: Plan, folder: Path, options: RunOptions) -> StoredStudy:
+    """Bring an ordinary results folder up to date. It names the commit of this checkout."""
+    plan.manifest.commit = current_commit()
     with Runner(options, plain_console(), threads=1, folders=[]) as runner:
         schedule = runner.schedule(plan, folder)
         with open_store(folder) as store:
-            records = runner.run(plan, schedule, store)
-    study = StoredStudy(plan.manifest, records)
-    manifest = study.as_reference(calibration_seconds())
-    reference = manifest.reference
-    cells = {cell.identity: cell for cell in reference.cells if cell.status in ("ok", "timeout")}
-    made = Provenance(
-        recipe=current_recipe(suite, method),
-        version=reference.version,
-        processor=reference.processor,
-        made=reference.made,
-        libraries=library_versions(study.run_cells.values()),
-    )
+            return StoredStudy(plan.manifest, runner.run(plan, schedule, store))
+
+
+def as_shipped(study: StoredStudy, preset: Study, methods: list[Method], calibration: float | None) -> Shipped:
+    """A cell that timed out is a result. Any other failure is a fault to mend, and is not shipped."""
+    manifest, names = study.as_reference(), {method.name for method in methods}
+    cells = {
+        cell.identity: cell
+        for cell in manifest.reference.cells
+        if cell.identity.method in names and cell.status in ("ok", "timeout")
+    }
+    if "weights" in preset.keep:  # the book's tables count a net's links and weights
+        for identity, cell in cells.items():
+            cell.network = study.cells[identity].network
+    made = {}
+    for method in methods:
+        if own := [study.cells[identity] for identity in cells if identity.method == method.name]:
+            made[method.name] = Provenance(
+                recipe=recipe(method, preset.tuning),
+                conditions=conditions(preset),
+                version=manifest.version,
+                commit=str(study.manifest.commit or ""),
+                processor=" and ".join(sorted({processor(cell.machine) for cell in own if cell.is_ok})),
+                made=max(cell.finished[:10] for cell in own),
+                libraries=library_versions(own),
+            )
     about = About(
-        calibration_seconds=round(reference.calibration_seconds, 4),
+        calibration_seconds=calibration and round(calibration, 4),
         metrics=list(dict.fromkeys(metric for cell in cells.values() for metric in cell.scores)),
-        methods={method: made},
+        methods=made,
         datasets=manifest.datasets,
         selections=[
             KeptColumns(
@@ -114,6 +123,16 @@ def fit(suite: str, method: str, datasets: list[Dataset], folder: Path, jobs: in
         ],
     )
     return Shipped(about, cells)
+
+
+def fit(suite: str, method: str, datasets: list[Dataset], folder: Path, jobs: int | None, older: About) -> Shipped:
+    """Features that the `older` scores were selected with are not selected again."""
+    preset = read_preset(suite)
+    chosen = preset_method(suite, method)
+    check_library(chosen)
+    plan = make_plan(preset, datasets, [chosen], task=suite_task(suite), spared=Spared(columns=older.columns))
+    options = RunOptions(jobs=jobs, retry_failed=True, cpu_timeout=CPU_LIMIT if suite in SUITES else None)
+    return as_shipped(run(plan, folder, options), preset, [chosen], calibration_seconds())
 
 
 def merge(suite: str, newer: Shipped, into: Path) -> None:

@@ -10,7 +10,7 @@ from esl11bench.harness.data.catalogue import SUITE_SETS
 from esl11bench.harness.data.suites import SUITES, suite_names
 from esl11bench.harness.evaluation.cell import perform
 from esl11bench.harness.reference.dividing import SHIPPING_PRESETS, preset_method, read_preset
-from esl11bench.harness.reference.shipped import Shipped, recipe
+from esl11bench.harness.reference.shipped import Shipped, conditions, recipe
 from esl11bench.harness.stats.metrics import METRICS
 from esl11bench.harness.study.plan import make_plan
 from esl11bench.harness.study.splits import seed_from
@@ -45,6 +45,7 @@ def test_the_preset_lists_the_suite_and_has_the_settings_that_were_shipped(suite
         assert [source.name for source in preset.datasets] == suite_names(suite)
     for name, made in SHIPPED[suite].about.methods.items():
         assert made.recipe == recipe(preset_method(suite, name), preset.tuning), name
+        assert made.conditions in ("", conditions(preset)), name
 
 
 @pytest.mark.parametrize(("suite", "name", "method"), list(refits()))

@@ -24,7 +24,7 @@ from esl11bench.harness.study.spec import PRESETS, Source, Study, read_study
 
 BOOK_PRESETS = ("nips2003", "zip", "mnist")
 SHIPPING_PRESETS = (*SUITES, TABARENA, *BOOK_PRESETS)  # those that may have shipped scores
-_STAND_INS = {"gisette": "gisette-valid"}  # which a reference holds if it was made without the whole set
+STAND_INS = {"gisette": "gisette-valid"}  # which a reference holds if it was made without the whole set
 
 
 @dataclass
@@ -59,11 +59,11 @@ def suite_splits(suite: str, shipped: Shipped) -> dict[str, int]:
     """The suite's sets, by their names in the reference, with the number of splits of each."""
     if suite in SUITES:
         return {name: SUITE_SETS[name].splits for name in suite_names(suite)}
-    return {_shipped_name(name, shipped): 1 for name in source_names(read_preset(suite).datasets)}
+    return {shipped_name(name, shipped): 1 for name in source_names(read_preset(suite).datasets)}
 
 
-def _shipped_name(name: str, shipped: Shipped) -> str:
-    stand_in = _STAND_INS.get(name, name)
+def shipped_name(name: str, shipped: Shipped) -> str:
+    stand_in = STAND_INS.get(name, name)
     return stand_in if stand_in in shipped.about.datasets and name not in shipped.about.datasets else name
 
 
@@ -155,7 +155,7 @@ def _named_sources(study: Study, shipped: Shipped) -> tuple[list[Source], dict[s
     for name, source in zip(source_names(study.datasets), study.datasets, strict=True):
         if not source.path:
             member = find_set(name)
-            name = spellings.get(_shipped_name(name.strip().casefold(), shipped), member.name if member else name)
+            name = spellings.get(shipped_name(name.strip().casefold(), shipped), member.name if member else name)
             if name in own:
                 n_splits[name] = min(own[name], study.protocol.splits or own[name])
         sources.append(source.model_copy(update={"name": name}))

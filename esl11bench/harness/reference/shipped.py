@@ -15,7 +15,7 @@ from esl11bench.harness.results.manifest import DatasetInfo
 from esl11bench.harness.results.records import Cell, Identity, Ingredients, NetworkSummary, SamplerDiagnostics
 from esl11bench.harness.study.building import Method
 from esl11bench.harness.study.keys import digest
-from esl11bench.harness.study.spec import Tuning
+from esl11bench.harness.study.spec import Study, Tuning
 
 FOLDER = Path(__file__).with_name("scores")
 TIMES = ("cpu_seconds", "tune_seconds", "fit_seconds", "predict_seconds")
@@ -32,11 +32,18 @@ def recipe(method: Method, tuning: Tuning) -> str:
     return digest(parts)
 
 
+def conditions(study: Study) -> str:
+    """A digest of what a study holds the same for all its methods."""
+    return digest(study.model_dump(include={"protocol", "seed", "selection", "metric"}, exclude_defaults=True))
+
+
 class Provenance(BaseModel):
     """Of one method's cells."""
 
     recipe: str
+    conditions: str = ""  # empty if not recorded
     version: str
+    commit: str = ""  # likewise. It ends in a plus sign if the code had changes on top of it
     processor: str
     made: str  # the date
     libraries: dict[str, str] = {}  # the versions that made them
@@ -51,7 +58,7 @@ class Provenance(BaseModel):
     def matches(self, newer: "Provenance") -> bool:
         """Whether newer cells have the same settings and libraries, and so may stand beside these."""
         same_libraries = all(newer.versions.get(name, version) == version for name, version in self.versions.items())
-        return same_libraries and self.recipe == newer.recipe
+        return same_libraries and self.recipe == newer.recipe and self.conditions in ("", newer.conditions)
 
 
 class KeptColumns(BaseModel):
@@ -134,6 +141,12 @@ class Shipped:
                 self.drop(method)
             # Older cells that stay keep what is known of them, which may be less than is known of the newer.
             kept = own.methods.get(method, made).model_dump(include={"libraries", "reproduced_with", "seeded_by_name"})
+            if any(identity.method == method and identity not in newer.cells for identity in self.cells):
+                older = own.methods[method]
+                kept |= {
+                    "commit": _both(older.commit, made.commit),
+                    "processor": _both(older.processor, made.processor),
+                }
             own.methods[method] = made.model_copy(update=kept)
         selections = {older.identity: older for older in own.selections}
         for selection in theirs.selections:
@@ -143,6 +156,12 @@ class Shipped:
         for identity, cell in newer.cells.items():
             times = {name: scale * getattr(cell, name) for name in TIMES if getattr(cell, name) is not None}
             self.cells[identity] = cell.model_copy(update=times)
+
+
+def _both(older: str, newer: str) -> str:
+    """Each name once, or none if either is unknown."""
+    names = dict.fromkeys(f"{older} and {newer}".split(" and "))
+    return " and ".join(names) if older and newer else ""
 
 
 def _row(identity: Identity, cell: Cell) -> dict[str, object]:
