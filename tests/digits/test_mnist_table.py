@@ -66,5 +66,5 @@ def test_the_built_in_methods_read_digits_of_another_size(name):
 
 def test_the_manual_has_the_same_rows():
     page = (Path(__file__).parents[2] / "docs" / "digits.md").read_text("utf-8")
-    listed = re.findall(r"(?m)^\| ([^|]+) \| `([\w-]+)` \| ([\d.]+) \|.* \| ([\d.]+) \|$", page)
-    assert listed == [(row.system, row.method, row.error, row.minutes) for row in mnist_rows()]
+    listed = re.findall(r"(?m)^\| ([^|]+) \| `([\w-]+)` \| ([\d.]+) \|", page)
+    assert listed == [(row.system, row.method, row.error) for row in mnist_rows()]

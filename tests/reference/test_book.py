@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
+from sklearn.ensemble import RandomForestClassifier
+
 from benchmarks import reference as command
 from esl11bench import InputError
 from esl11bench.harness.reference import dividing, shipped
@@ -97,6 +99,30 @@ def test_only_the_users_model_is_fitted_and_on_the_shipped_features(small, folde
         assert ours == pytest.approx(theirs)
     assert served.scores["n_features"].max() < 100 and served.ranks["mean_rank"].notna().all()
     assert served.refit("mine").predict(np.zeros((2, 100))).shape == (2,)
+
+
+@pytest.mark.parametrize("preset", ["nips2003", "zip", pytest.param("mnist", marks=pytest.mark.long)])
+def test_a_users_forest_joins_the_real_shipped_scores_and_nothing_else_is_fitted(preset, data_dir):
+    reference = Shipped.read(preset)
+    if not reference.cells:
+        pytest.skip(f"No scores of {preset} ship")
+    results = inline.run_study(preset, estimators={"mine": RandomForestClassifier(5, max_depth=6)}, data_dir=data_dir)
+    sources = results.scores.groupby("method")["source"].agg(set).to_dict()
+    assert sources == {"mine": {"run"}} | {method: {"reference"} for method in reference.about.methods}
+    assert {entry.identity.method for entry in results.study.manifest.cells} == {"mine"}
+    assert not results.study.manifest.selections
+    for name, info in reference.about.datasets.items():
+        assert results.study.datasets[name].split_digests == info.split_digests
+    assert (results.scores.groupby(["dataset", "features"])["n_features"].nunique() == 1).all()
+    mine = results.ranks.set_index("method").loc[["mine"], "mean_rank"]
+    assert len(mine) == len(dividing.read_preset(preset).features) and mine.between(1, len(sources)).all()
+
+
+def test_cells_of_two_commits_name_both():
+    older, newer = made_up("nips2003", "svm", ["arcene"]), made_up("nips2003", "svm", ["dexter"])
+    older.about.methods["svm"].commit, newer.about.methods["svm"].commit = "aaa", "bbb"
+    older.merge(newer)
+    assert older.about.methods["svm"].commit == "aaa and bbb"
 
 
 def test_other_columns_or_another_selector_make_other_cells(small, folder):
