@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BASE ?= HEAD~1
 PARTS ?=
+BOOK ?=
 BIN := .venv/bin
 
-.PHONY: run kernels test test-long lint docs perf perf-instructions perf-selftest peers
+.PHONY: run kernels test test-long lint docs book perf perf-instructions perf-selftest peers
 
 run: .venv/has-package
 	$(BIN)/esl11bench run
@@ -29,6 +30,9 @@ docs: .venv/has-docs
 	rm -rf build/site
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs/site . build/site
 	@echo 'Open build/site/index.html'
+
+book: .venv/has-package
+	$(BIN)/python -m benchmarks.book $(BOOK)
 
 perf: .venv/has-package
 	$(BIN)/python -m benchmarks.gate '$(BASE)'

@@ -21,7 +21,7 @@ OURS = {
     "stack": "Our [stack](docs/stack.md) of the net, boosted trees and a forest",
     NET: "Our [Bayesian net](docs/estimators.md) alone",
 }
-_RIVALS = "catboost", "catboost-tuned", "boosted-trees", "deep-ensemble", "svm", "logistic"
+_RIVALS = "catboost", "catboost-tuned", "boosted-trees", "deep-ensemble", "svm", "gaussian-process", "logistic"
 _RANKED_ON = {"tabular": "test", "wide": "test", "tabular-large": None, "uci-regression": None}
 _PAIRINGS = [
     ("tabular", "development", "catboost"),

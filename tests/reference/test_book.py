@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
-
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks import reference as command
