@@ -29,7 +29,7 @@ def _outlasting_its_reader(stream: TextIO) -> TextIO:
 
 def main() -> None:
     """Exit with 0 when done, 1 after failed cells or a regression, 2 on bad input and 130 when interrupted."""
-    gc.set_threshold(100_000)  # importing and reading make many objects and little garbage
+    gc.set_threshold(1_000_000)  # importing and reading make many objects and little garbage
     atexit.register(gc.freeze)  # so that Python does not search them all for garbage as it ends
     sys.stdout = _outlasting_its_reader(sys.stdout)
     sys.stderr = _outlasting_its_reader(sys.stderr)

@@ -1,5 +1,8 @@
 """Stored studies whose every prediction is known, made without fitting anything."""
 
+import re
+from xml.etree import ElementTree
+
 import numpy as np
 
 from esl11bench.harness.report.analysis import Findings
@@ -93,6 +96,22 @@ def only(exhibit, study):
     """The one table or figure that a function of the report makes for this study."""
     [made] = exhibit(Findings(study))
     return made
+
+
+def read_off(picture):
+    """Each method's seconds and score, as a reader takes them from the SVG of a figure against time, by its ticks."""
+    svg = ElementTree.fromstring(picture.files()["svg"])
+    ticks = [text for text in svg.findall("{*}text") if re.fullmatch(r"[\d.]+", text.text)]
+    across = [(float(tick.get("x")), np.log(float(tick.text))) for tick in ticks if tick.get("text-anchor") == "middle"]
+    up = [(float(tick.get("y")) - 2.34, float(tick.text)) for tick in ticks if tick.get("text-anchor") == "end"]
+    log_seconds, score = (np.polynomial.Polynomial.fit(*np.transpose(axis), 1) for axis in (across, up))
+    markers = [shape for shape in svg.findall("{*}polygon") if re.fullmatch(r"method-\d+-all", shape.get("id", ""))]
+    found = []
+    for marker in sorted(markers, key=lambda shape: shape.get("id")):
+        corners = np.array([corner.split(",") for corner in marker.get("points").split()], float)
+        x, y = (corners.min(0) + corners.max(0)) / 2
+        found.append([np.exp(log_seconds(x)), score(y)])
+    return np.array(found)
 
 
 def saved(study, folder):

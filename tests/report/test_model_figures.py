@@ -1,8 +1,10 @@
 """The figures of what a study kept of its models, from made-up arrays."""
 
+import matplotlib
 import numpy as np
 import pytest
 
+from esl11bench.harness.report.analysis import Findings
 from esl11bench.harness.report.exhibits import digits, models, simulations
 from esl11bench.harness.report.page import Page
 from esl11bench.harness.results.manifest import Entry
@@ -54,13 +56,27 @@ def study():
         (simulations.weights_figure, "weights", "small: into hidden units"),
         (simulations.ridges_figure, "ridges", "small"),
         (models.relevance_figures, "relevances", "1 of 2 kept"),
-        (models.calibration_figures, "calibration-all", "set0"),
     ],
 )
 def test_each_is_drawn_from_what_was_kept(study, exhibit, name, title):
     picture = only(exhibit, study)
     first = picture.figure.axes[0]
     assert picture.name == name and picture.caption and title in first.get_title() + first.get_title("left")
+
+
+def test_calibration_is_drawn_from_the_kept_probabilities(study):
+    picture = only(models.calibration_figures, study)
+    assert picture.name == "calibration-all" and picture.caption and b">set0<" in picture.files()["svg"]
+
+
+def test_a_report_leaves_the_callers_matplotlib_settings_alone(study):
+    with matplotlib.rc_context({"font.size": 31}):
+        page = Page(study)
+        page.add_section("Models", digits.epochs_figure(Findings(study)))
+        assert matplotlib.rcParams["font.size"] == 31
+    plain = Page(study)
+    plain.add_section("Models", digits.epochs_figure(Findings(study)))
+    assert page.files == plain.files and b"esl11bench" in page.files["figures/epochs.pdf"]
 
 
 def test_medians_stand_above_the_bayes_error_and_a_second_table_of_one_name_is_numbered(study):

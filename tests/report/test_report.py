@@ -34,7 +34,7 @@ from esl11bench.harness.results.stored import Results
 from esl11bench.harness.results.study import StoredStudy
 from esl11bench.harness.stats.metrics import METRICS
 from tests.project import COMMAND
-from tests.report.made_up import changed, only, saved, with_mistakes, with_noise
+from tests.report.made_up import changed, only, read_off, saved, with_mistakes, with_noise
 
 HOSTILE = ["<script>alert(1)</script>", "a_b&c%", "$x^$", "[red]", "../x", "=1+1", '\\end{table}|"é中λ--*', "\x1b[31m"]
 
@@ -350,8 +350,7 @@ def test_the_time_figure_weighs_sets_alike():
     mistakes = {"wins-three": [2, 4, 2, 90], "wins-one": [6, 10, 8, 50]}
     seconds = {"wins-three": [1, 1, 1, 16], "wins-one": [3, 3, 3, 3]}
     study = with_mistakes(mistakes, cpu_seconds=lambda cell: seconds[cell.method][int(cell.dataset[-1])])
-    _, *points = only(ranking_figures.time_figure, study).figure.axes[0].lines
-    np.testing.assert_allclose([point.get_xydata()[0] for point in points], [[2, 0.75], [3, 0.25]])
+    np.testing.assert_allclose(read_off(only(ranking_figures.time_figure, study)), [[2, 0.75], [3, 0.25]], rtol=1e-3)
 
 
 def test_learning_curves_end_at_the_tables_scores():

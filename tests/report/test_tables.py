@@ -17,7 +17,7 @@ from esl11bench.harness.results.merging import merged
 from esl11bench.harness.results.records import Identity, Ingredients, Selection, Targets
 from esl11bench.harness.results.stored import Results
 from esl11bench.harness.results.study import StoredStudy
-from tests.report.made_up import N_ROWS, changed, only, saved, with_mistakes, with_noise
+from tests.report.made_up import N_ROWS, changed, only, read_off, saved, with_mistakes, with_noise
 
 
 def columns(table):
@@ -90,9 +90,7 @@ def test_times_are_the_processors_but_scores_csv_keeps_the_clock():
     for exhibit in scores.rank_table, scores.leaderboard, scores.interval_table:
         table = only(exhibit, study)
         assert columns(table)["Seconds"] == ["0.300", "0.300"] and "Processor seconds" in table.caption
-    assert [line.get_xdata()[0] for line in only(ranking_figures.time_figure, study).figure.axes[0].lines[1:]] == (
-        pytest.approx([0.3, 0.3])
-    )
+    assert read_off(only(ranking_figures.time_figure, study))[:, 0] == pytest.approx([0.3, 0.3], rel=1e-3)
     assert Results(study).ranks.mean_seconds.tolist() == [0.3, 0.3]
     assert Results(study).scores.fit_seconds.tolist() == [1, 6]
 
@@ -101,7 +99,7 @@ def test_if_any_cell_has_no_processor_time_all_times_are_by_the_clock_and_say_so
     study = with_mistakes({"a": [1], "b": [2]}, fit_seconds=2.0, cpu_seconds=lambda cell: {"a": 0.3}.get(cell.method))
     table = only(scores.rank_table, study)
     assert columns(table)["Seconds"] == ["2.00", "2.00"] and "by the clock" in table.caption
-    assert "clock" in only(ranking_figures.time_figure, study).figure.axes[0].get_xlabel()
+    assert b"Seconds by the clock" in only(ranking_figures.time_figure, study).files()["svg"]
 
 
 def test_the_time_to_select_features_is_the_processors_too():

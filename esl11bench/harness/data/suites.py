@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.io import loadmat
 
 from esl11bench.errors import InputError, unknown
 from esl11bench.harness.data.catalogue import SUITE_SETS, DataFolder, SuiteSet
@@ -83,6 +82,8 @@ def published_splits(n_rows: int, n_splits: int) -> Splits:
 
 def _read_classes(member: SuiteSet, path: Path) -> tuple[pd.DataFrame | np.ndarray, np.ndarray]:
     if path.suffix == ".mat":
+        from scipy.io import loadmat
+
         content = loadmat(path)
         return np.ascontiguousarray(content["X"], float), content["Y"].ravel().astype(int)
     table = read_arff(path).drop(columns=list(member.ignore))

@@ -15,7 +15,6 @@ from pathlib import Path
 from queue import Empty, PriorityQueue, SimpleQueue
 from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
 
-from joblib import cpu_count
 from rich.console import Console
 
 from esl11bench import __version__
@@ -217,6 +216,8 @@ class Runner:
         jobs, client = self._options.jobs, self._options.scheduler
         if client is None:
             if jobs is None or jobs == -1:
+                from joblib import cpu_count  # slow to import
+
                 jobs = max(1, cpu_count() // self._setup.threads)
             return stack.enter_context(closing(LocalBackend(self._pool, plan.datasets, jobs)))
         if isinstance(client, str):

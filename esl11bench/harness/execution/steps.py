@@ -80,6 +80,7 @@ def import_libraries() -> None:
     machine()
     compile_progress.show = partial(worker.write_journal, Kind.KERNELS, "")
     watcher.watch_imports()
+    gc.freeze()  # or the first collection would search all that has been imported
     gc.enable()
 
 

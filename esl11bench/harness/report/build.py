@@ -33,13 +33,12 @@ def _inputs_digest(study: StoredStudy) -> str:
 
 def prepare_report() -> None:
     """Import and compile what every report needs, which can be done while its cells run."""
-    for module in "esl11bench.harness.report.page", "matplotlib.backends.backend_pdf":
-        import_module(module)
+    import_module("esl11bench.harness.report.page")
     macros("captions")
 
 
 def write_report(study: StoredStudy, store: Store, console: Console) -> None:
-    from esl11bench.harness.report.page import report_files  # Matplotlib is slow to import
+    from esl11bench.harness.report.page import report_files  # which a report that is up to date does not need
 
     say(console, "Writing the report.")
     files = report_files(study)

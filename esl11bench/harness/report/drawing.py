@@ -1,25 +1,31 @@
-"""What all figures share: style, sizes, colours and files."""
+"""What all figures share: style, sizes, colours and files.
+
+Matplotlib is imported only when a figure is made with it. Those that every report has are drawn on a `Canvas`.
+"""
+
+from __future__ import annotations
 
 import io
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 from warnings import catch_warnings
 
-import matplotlib as mpl
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
-from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-
+from esl11bench.harness.report.canvas.files import to_pdf, to_svg
+from esl11bench.harness.report.canvas.shapes import INCH, Canvas
 from esl11bench.harness.report.protocol import TEMPLATES
 from esl11bench.harness.report.text import label
 from esl11bench.harness.results.study import StoredStudy
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 # Okabe and Ito's colours, then Tol's. Each method has a marker too, so colour is never the only cue.
 COLOURS = [
@@ -32,6 +38,7 @@ COLUMN_WIDTH, PAGE_WIDTH = 3.15, 6.5
 SMALL = 6  # points
 _MARKERS = "osD^vPX*"
 _FIRST_METHODS = ["bayesian-net", "boosted-trees", "boosted-nets", "random-forest", "bagged-nets"]
+_styles: ContextVar[ExitStack] = ContextVar("styles")
 
 
 class Look(TypedDict):
@@ -39,7 +46,7 @@ class Look(TypedDict):
     marker: str
 
 
-def fix_layout(figure: Figure) -> None:
+def _fix_layout(figure: Figure) -> None:
     """Lay the figure out now and for good, rather than again for each file."""
     for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis) if not axis.get_label_text()):
         axis.set_label_coords(0.5, 0.5)  # or each drawing would measure every tick, to place a label that is not there
@@ -53,10 +60,16 @@ class Picture:
     name: str  # of its files, so never from a user's text
     title: str
     caption: str
-    figure: Figure
+    figure: Canvas | Figure
+
+    @property
+    def is_narrow(self) -> bool:
+        return isinstance(self.figure, Canvas) or self.figure.get_figwidth() <= COLUMN_WIDTH
 
     def files(self) -> dict[str, bytes]:
-        fix_layout(self.figure)
+        if isinstance(self.figure, Canvas):
+            return {"svg": to_svg(self.figure), "pdf": to_pdf(self.figure)}
+        _fix_layout(self.figure)
         found = {}
         for kind, date in ("svg", "Date"), ("pdf", "CreationDate"):
             content = io.BytesIO()
@@ -67,15 +80,27 @@ class Picture:
 
 @cache
 def _add_font() -> None:
+    from matplotlib.font_manager import fontManager
+
     fontManager.addfont(TEMPLATES / "latin.ttf")
 
 
 @contextmanager
-def report_style() -> Iterator[None]:
+def _matplotlib_style() -> Iterator[None]:
+    import matplotlib as mpl
+
     with mpl.rc_context(), catch_warnings(action="ignore", category=UserWarning):  # of glyphs that the font lacks
         _add_font()
         mpl.rcdefaults()
         mpl.rc_file(TEMPLATES / "figures.mplstyle", use_default_template=False)
+        yield
+
+
+@contextmanager
+def report_style() -> Iterator[None]:
+    """Within this, `panels` gives Matplotlib the report's style. The caller's own comes back at the end."""
+    with ExitStack() as styles:
+        styles.callback(_styles.reset, _styles.set(styles))
         yield
 
 
@@ -94,6 +119,10 @@ def looks(study: StoredStudy) -> dict[str, Look]:
     return looks_of({method: about.family for method, about in study.manifest.methods.items()})
 
 
+def column_canvas() -> Canvas:
+    return Canvas(COLUMN_WIDTH * INCH)
+
+
 def panels(
     count: int,
     most_across: int,
@@ -104,7 +133,11 @@ def panels(
     sharex: bool = False,
     sharey: bool = False,
 ) -> tuple[Figure, list[Axes]]:
-    """Make a figure with a grid of that many panels. `height` is that of one row, in inches."""
+    """Make a Matplotlib figure with a grid of that many panels. `height` is that of one row, in inches."""
+    from matplotlib.figure import Figure
+
+    if styles := _styles.get(None):
+        styles.enter_context(_matplotlib_style())
     n_rows = math.ceil(count / most_across)
     figure = Figure((width, n_rows * height + extra_height), layout="constrained")
     grid = figure.subplots(n_rows, math.ceil(count / n_rows), squeeze=False, sharex=sharex, sharey=sharey)
@@ -125,6 +158,8 @@ def add_legend(figure: Figure, lines: Mapping[str, Line2D]) -> None:
 
 
 def plain_log_ticks(axis: Axis, most: int = 7) -> None:
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
     low, high = axis.get_view_interval()
     decades = math.log10(high / low)
     choices = (1, 1.2, 1.5, 2, 3, 4, 5, 7), (1, 2, 5), (1, 3)

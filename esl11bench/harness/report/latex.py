@@ -12,9 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-import jinja2
-
-from esl11bench.harness.report.protocol import TEMPLATES
+from esl11bench.harness.report.protocol import TEMPLATES, template_environment
 from esl11bench.harness.report.table import Entry, Table, mark_of
 from esl11bench.harness.report.text import one_line
 
@@ -104,8 +102,15 @@ def _floats(table: Table) -> Iterator[Table]:
 
 
 # Jinja's usual delimiters are braces, which LaTeX needs for itself.
-_ENVIRONMENT = jinja2.Environment(
-    "<%", "%>", "<<", ">>", "<#", "#>", trim_blocks=True, lstrip_blocks=True, loader=jinja2.FileSystemLoader(TEMPLATES)
+_ENVIRONMENT = template_environment(
+    block_start_string="<%",
+    block_end_string="%>",
+    variable_start_string="<<",
+    variable_end_string=">>",
+    comment_start_string="<#",
+    comment_end_string="#>",
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
 _ENVIRONMENT.filters.update(tex=escape, mark=mark_of)
 

@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import jinja2
-
 from esl11bench.harness.console import printable
 from esl11bench.harness.report.analysis import Findings
-from esl11bench.harness.report.drawing import COLUMN_WIDTH, Picture, looks, report_style
+from esl11bench.harness.report.drawing import Picture, looks, report_style
 from esl11bench.harness.report.exhibits import (
     board,
     curves,
@@ -29,7 +27,7 @@ from esl11bench.harness.report.exhibits.mnist_table import mnist_table
 from esl11bench.harness.report.exhibits.score_figures import score_figures
 from esl11bench.harness.report.focus import Focus
 from esl11bench.harness.report.latex import escape, to_latex
-from esl11bench.harness.report.protocol import TEMPLATES, caveats, paragraphs, protocol_text
+from esl11bench.harness.report.protocol import TEMPLATES, caveats, paragraphs, protocol_text, template_environment
 from esl11bench.harness.report.table import Entry, Table, frame_to_csv, to_csv, to_markdown
 from esl11bench.harness.results.board import placings
 from esl11bench.harness.results.frames import ranks_frame, scores_frame
@@ -104,8 +102,8 @@ class _Image(NamedTuple):
         return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
 
     def inline(self) -> str:
-        """Give the drawing as an element of the page, for the script to reach into. Matplotlib has escaped its text."""
-        return re.sub(r'.*?(viewBox="[^"]*").*?</metadata>', r"<svg \1>", self.svg.decode(), count=1, flags=re.DOTALL)
+        """Give the drawing as an element of the page, for the script to reach into. Its text is already escaped."""
+        return re.sub(r".*?(?=viewBox=)", "<svg ", self.svg.decode(), count=1, flags=re.DOTALL)
 
 
 class Page:
@@ -124,8 +122,7 @@ class Page:
                 if isinstance(part, Picture):
                     name, forms = self._unused("figures", part.name), part.files()
                     self.files |= {f"figures/{name}.{kind}": content for kind, content in forms.items()}
-                    is_narrow = part.figure.get_figwidth() <= COLUMN_WIDTH
-                    shown.append(_Image(name, part.title, part.caption, forms["svg"], is_narrow))
+                    shown.append(_Image(name, part.title, part.caption, forms["svg"], part.is_narrow))
                 elif part.rows:
                     part = replace(part, name=self._unused("tables", part.name))
                     for kind, write in ("csv", to_csv), ("md", to_markdown), ("tex", to_latex):
@@ -139,8 +136,8 @@ class Page:
         return name if count == 1 else f"{name}-{count}"
 
     def html(self, title: str, description: str, conclusion: Sequence[str], notes: Sequence[str]) -> bytes:
-        loader, script = jinja2.FileSystemLoader(TEMPLATES), (TEMPLATES / "page.js").read_text("utf-8")
-        environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        script = (TEMPLATES / "page.js").read_text("utf-8")
+        environment = template_environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         environment.tests["entry"] = lambda cell: isinstance(cell, Entry)
         page = environment.get_template("page.html.j2").render(
             title=title,

@@ -12,6 +12,8 @@ Item = TypeVar("Item")
 
 PLUS_MINUS = "\N{PLUS-MINUS SIGN}"
 _SIGNED_NUMBER = re.compile(rf"[+-][\d.]+(e[+-]\d+)?( {PLUS_MINUS} [\d.]+)?")
+_FORMULA = re.compile(r"\s*[=+@-]")
+_MARKDOWN_SIGN = re.compile(r"[\\`*_\[\]|$~#!]")
 
 
 def one_line(text: object) -> str:
@@ -19,7 +21,7 @@ def one_line(text: object) -> str:
 
 
 def markdown(text: str) -> str:
-    escaped = re.sub(r"([\\`*_\[\]|$~#!])", r"\\\1", one_line(text))
+    escaped = _MARKDOWN_SIGN.sub(r"\\\g<0>", one_line(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -28,7 +30,7 @@ def spreadsheet(value: object) -> object:
     if not isinstance(value, str):
         return value
     value = printable(value)
-    if re.match(r"\s*[=+@-]", value) and not _SIGNED_NUMBER.fullmatch(value):
+    if _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
         return f"'{value}"
     return value
 

@@ -43,7 +43,7 @@ def signed_rank(gaps: np.ndarray, rope: float) -> Odds:
     sums = values[:, None] + values
     weights = _posterior_weights(len(gaps), _DRAWS)
     below, above = (
-        ((weights @ np.heaviside(side * sums - 2 * rope, 0.5 if rope else 0)) * weights).sum(1) for side in (-1, 1)
+        np.vecdot(weights @ np.heaviside(side * sums - 2 * rope, 0.5 if rope else 0), weights) for side in (-1, 1)
     )
     shares = np.bincount(np.argmax([below, 1 - below - above, above], axis=0), minlength=3) / _DRAWS
     return Odds(*(shares[::-1] if flip else shares).tolist())

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import joblib
 import numpy as np
 
 from esl11bench.harness.results.manifest import Commit, DataOrigin, Manifest, Recipe
@@ -83,6 +82,7 @@ def _as_json(value: Foreign) -> Foreign:
         return {key: _as_json(item) for key, item in value.items()}
     if inspect.isclass(value) or inspect.isfunction(value):
         return {"make": "pkgutil:resolve_name", "name": _address(value)}
+    import joblib
     from sklearn.base import clone
 
     params = value.get_params(deep=False)

@@ -1,12 +1,12 @@
 """Learning curves: scores against the number of training rows."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from esl11bench.harness.report import text
 from esl11bench.harness.report.analysis import Analysis, Findings
@@ -16,6 +16,10 @@ from esl11bench.harness.report.protocol import caption
 from esl11bench.harness.report.table import Table
 from esl11bench.harness.report.text import label, score_title
 from esl11bench.harness.results.study import StoredStudy
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 _MOST_CURVES = 16
 

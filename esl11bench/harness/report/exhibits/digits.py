@@ -1,12 +1,12 @@
 """Figures of nets on images: accuracy by epoch, architectures, filters and mistakes."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.patches import Polygon, Rectangle
 
 from esl11bench.harness.report.drawing import COLOURS, PAGE_WIDTH, SMALL, Picture, add_legend, looks, panels
 from esl11bench.harness.report.exhibits.base import first_cells, for_each_dataset
@@ -14,6 +14,9 @@ from esl11bench.harness.report.protocol import caption
 from esl11bench.harness.report.text import label
 from esl11bench.harness.results.records import Identity, NetworkSummary
 from esl11bench.harness.results.study import StoredStudy
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LAYER_NAMES = {
     "Dense": "dense",
@@ -55,6 +58,8 @@ class _Outline(NamedTuple):
 
 
 def _draw_layer(ax: Axes, x: float, shape: list[int], reach: int, name: str) -> _Outline:
+    from matplotlib.patches import Rectangle
+
     maps, height, width = shape
     if height == width == 1:
         outline = _Outline(x, 0.12, 0.3 + 0.7 * min(1, math.log(maps + 1) / math.log(800)))
@@ -72,6 +77,8 @@ def _draw_layer(ax: Axes, x: float, shape: list[int], reach: int, name: str) -> 
 
 def _draw_patch(ax: Axes, below: _Outline, above: _Outline, share: float) -> None:
     """Mark the part of the layer below that feeds one unit."""
+    from matplotlib.patches import Polygon, Rectangle
+
     side = below.tall * min(1, share)
     ax.add_patch(Rectangle((below.x - side / 2, -side / 2), side, side, fill=False, ec=COLOURS[1], zorder=3))
     corners = [(below.x + side / 2, -side / 2), (below.x + side / 2, side / 2), (above.x, 0)]
@@ -79,6 +86,8 @@ def _draw_patch(ax: Axes, below: _Outline, above: _Outline, share: float) -> Non
 
 
 def _draw_full_connection(ax: Axes, below: _Outline, above: _Outline) -> None:
+    from matplotlib.patches import Polygon
+
     left, right = below.x + below.wide / 2, above.x - above.wide / 2
     corners = [(left, -below.tall / 2), (left, below.tall / 2), (right, above.tall / 2), (right, -above.tall / 2)]
     ax.add_patch(Polygon(corners, color="grey", alpha=0.2, linewidth=0, zorder=1))

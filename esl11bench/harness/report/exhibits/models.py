@@ -1,18 +1,26 @@
 """Figures of how well probabilities are calibrated, and which inputs matter."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from esl11bench.harness.report.analysis import Analysis, Findings
-from esl11bench.harness.report.drawing import COLOURS, GREY, Picture, add_legend, looks, panels
+from esl11bench.harness.report.canvas.panels import Scales, add_legend, add_panels
+from esl11bench.harness.report.canvas.scales import linear_scale
+from esl11bench.harness.report.canvas.shapes import Canvas, Line, Marker
+from esl11bench.harness.report.drawing import COLOURS, GREY, Picture, column_canvas, looks, panels
 from esl11bench.harness.report.exhibits.base import SETS_IN_A_FIGURE, for_each_feature_set
 from esl11bench.harness.report.protocol import caption
 from esl11bench.harness.report.text import batches, label
 from esl11bench.harness.results.records import Identity, Selection
 from esl11bench.harness.results.study import StoredStudy
 from esl11bench.harness.stats.metrics import pool
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_SETS = 12
 _MOST_CURVES = 8
@@ -48,6 +56,27 @@ def _calibration_curve(analysis: Analysis, dataset: str, method: str) -> Curve |
     return reliability(pooled.probabilities, pooled.truth, n_bins, pooled.weights)
 
 
+def _draw_calibration(study: StoredStudy, by_set: dict[str, dict[str, Curve]]) -> Canvas:
+    style, canvas = looks(study), column_canvas()
+    markers = {method: Marker(**style[method], size=2.8) for curves in by_set.values() for method in curves}
+    add_legend(canvas, {label(study.label(method), 26): marker for method, marker in markers.items()})
+    height, n_intervals = (190, 5) if len(by_set) == 1 else (100, 3)
+    all_scales = []
+    for dataset, curves in by_set.items():
+        scale = linear_scale(np.concatenate([np.ravel(curve) for curve in curves.values()]), 0.05, n_intervals)
+        all_scales.append(Scales(scale, scale, label(study.set_label(dataset), 22)))
+    drawn = add_panels(canvas, all_scales, 2, height, "Stated probability", "Observed share")
+    for panel, curves in zip(drawn, by_set.values(), strict=True):
+        panel.draw_axes()
+        left, top, right, bottom = panel.box
+        canvas.add(Line([(left, bottom), (right, top)], GREY, 1, is_dashed=True))
+        for method, curve in curves.items():
+            points = list(map(panel.place, *curve))
+            canvas.add(Line(points, markers[method].color, 0.8))
+            canvas.add(*(shape for point in points for shape in markers[method].at(point)))
+    return canvas
+
+
 @for_each_feature_set
 def calibration_figures(analysis: Analysis) -> Iterator[Picture]:
     study, fitted_here = analysis.study, {cell.method for cell in analysis.study.run_cells}
@@ -57,19 +86,9 @@ def calibration_figures(analysis: Analysis) -> Iterator[Picture]:
         if curves := {method: curve for method in methods if (curve := _calibration_curve(analysis, dataset, method))}:
             by_set.append((dataset, curves))
     for some in batches(by_set, SETS_IN_A_FIGURE):
-        figure, axes = panels(len(some), 2, 2.4 if len(some) == 1 else 1.35)
-        style, keys = looks(study), {}
-        for ax, (dataset, curves) in zip(axes, some, strict=True):
-            ax.axline((1, 1), slope=1, color=GREY, linestyle="--")
-            ax.set_title(label(study.set_label(dataset), 22))
-            ax.locator_params(nbins=4)
-            for method, curve in curves.items():
-                [keys[study.label(method)]] = ax.plot(*curve, linewidth=0.8, markersize=2.5, **style[method])
-        figure.supxlabel("Stated probability")
-        figure.supylabel("Observed share")
-        add_legend(figure, keys)
         words = caption("calibration", _MOST_SETS, _MOST_CURVES)
-        yield Picture(f"calibration-{analysis.features}", f"Calibration{analysis.suffix}", words, figure)
+        canvas = _draw_calibration(study, dict(some))
+        yield Picture(f"calibration-{analysis.features}", f"Calibration{analysis.suffix}", words, canvas)
 
 
 def _draw_relevances(ax: Axes, study: StoredStudy, dataset: str, selection: Selection) -> None:

@@ -2,72 +2,106 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.transforms import Bbox
 
 from esl11bench.harness.report.analysis import MOST_COMPARED, Analysis, Findings
-from esl11bench.harness.report.drawing import (
-    GREY,
-    SMALL,
-    Picture,
-    fix_layout,
-    looks,
-    panels,
-    plain_log_ticks,
+from esl11bench.harness.report.canvas.files import text_width
+from esl11bench.harness.report.canvas.panels import (
+    TICK,
+    TO_LABEL,
+    Name,
+    Panel,
+    Scales,
+    add_legend,
+    add_panels,
+    name_points,
 )
+from esl11bench.harness.report.canvas.scales import linear_scale, log_scale
+from esl11bench.harness.report.canvas.shapes import BLACK, WHITE, Box, Canvas, Line, Marker, Point, Polygon, Text
+from esl11bench.harness.report.drawing import GREY, SMALL, Picture, column_canvas, looks
 from esl11bench.harness.report.exhibits.base import for_each_feature_set
 from esl11bench.harness.report.exhibits.board import landmarks, words
 from esl11bench.harness.report.protocol import caption
 from esl11bench.harness.report.text import fixed, label, score_title, unit
-from esl11bench.harness.results.board import Standing, placings
+from esl11bench.harness.results.board import placings
 from esl11bench.harness.stats.ranks import ALPHA, nemenyi_groups, pareto_front
 
 _MOST_ROWS, _MOST_NAMED = 30, 16
 _LONGEST_NAME = 20
 _DARK = "#555555"
-# Where a point's name may go: across and up, in points, from the nearest places to those that need a line to it.
-_DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (0.7, 0.7), (-0.7, 0.7), (0.7, -0.7), (-0.7, -0.7)
-_OFFSETS = [(distance * across, distance * up) for distance in (5, 12, 20) for across, up in _DIRECTIONS]
+# ColorBrewer's blues, from a chance of 0 to one of 1.
+_BLUES = ["f7fbff", "deebf7", "c6dbef", "9ecae1", "6baed6", "4292c6", "2171b5", "08519c", "08306b"]
+_RANK_SCALE, _ROW_HEIGHT, _BAR_HEIGHT = 32, 9.3, 4  # in points: from the top to the scale, and of each name and bar
 
 
-def _draw_rank_scale(ax: Axes, analysis: Analysis, depth: float) -> None:
+def _draw_rank_scale(canvas: Canvas, analysis: Analysis, left: float, step: float) -> None:
+    """Draw the ranks from 1, which is at `left`, and above them the critical difference."""
     difference, n_methods = analysis.critical_difference, len(analysis.methods)
     fits = difference <= n_methods - 1
-    ends = [1, min(1 + difference, n_methods)]
-    ax.plot(ends, [-2, -2], color="black", marker="|" if fits else "", clip_on=False)
-    ax.text(1, -2.4, f"critical difference {difference:.2f}" + ("" if fits else ", beyond the scale"), size=6.5)
-    ax.set(xlim=(1, n_methods), ylim=(depth, -3), yticks=[], xticks=range(1, n_methods + 1, 1 + n_methods // 15))
-    ax.spines[["left", "bottom"]].set_visible(False)
-    ax.spines["top"].set(visible=True, position=("data", 0))
-    ax.xaxis.tick_top()
+    ends = left, left + step * min(difference, n_methods - 1)
+    canvas.add(Line([(x, 14) for x in ends], width=1))
+    if fits:
+        canvas.add(*(Line([(x, 12), (x, 16)], width=1) for x in ends))
+    title = f"critical difference {difference:.2f}" + ("" if fits else ", beyond the scale")
+    canvas.add(Text(title, (min(left, canvas.width - text_width(title) - 2), 7), "start"))
+    canvas.add(Line([(left, _RANK_SCALE), (left + step * (n_methods - 1), _RANK_SCALE)]))
+    for rank in range(1, n_methods + 1, 1 + n_methods // 15):
+        x = left + step * (rank - 1)
+        canvas.add(Line([(x, _RANK_SCALE), (x, _RANK_SCALE - TICK)]), Text(str(rank), (x, _RANK_SCALE - TO_LABEL - 3)))
 
 
 @for_each_feature_set
 def critical_difference_figure(analysis: Analysis) -> Iterator[Picture]:
     if not analysis.has_rank_tests or len(analysis.methods) > _MOST_ROWS:
         return
-    means, style = analysis.mean_ranks, looks(analysis.study)
+    means, style, canvas = analysis.mean_ranks, looks(analysis.study), column_canvas()
     groups = nemenyi_groups(means, analysis.critical_difference if analysis.friedman.p_value < ALPHA else np.inf)
-    top = 1 + 0.45 * len(groups)
-    figure, [ax] = panels(1, 1, 0.125 * (len(means) + top + 3), 0.1)
     # All names are on the left, where they leave the scale most of a narrow column.
-    for row, (mean, method) in enumerate(zip(means, analysis.methods, strict=True)):
-        y = top + row
-        ax.plot([mean, mean, 1], [0, y, y], markevery=[0], clip_on=False, lw=0.7, zorder=3, **style[method])
-        name = f"{label(analysis.labels[row], 24)} ({mean:.2f})"
-        ax.annotate(name, (1, y), (-3, 0), textcoords="offset points", ha="right", va="center", size=6.5)
-    for number, span in enumerate(groups):
-        ax.plot(span, [0.7 + 0.45 * number] * 2, color="black", linewidth=2, zorder=4)
-    _draw_rank_scale(ax, analysis, top + len(means) - 0.5)
+    names = [f"{label(name, 24)} ({mean:.2f})" for name, mean in zip(analysis.labels, means, strict=True)]
+    left = 6 + max(map(text_width, names))
+    step = (canvas.width - left - 8) / (len(means) - 1)
+    _draw_rank_scale(canvas, analysis, left, step)
+    canvas.height = _RANK_SCALE + _BAR_HEIGHT * (len(groups) + 1)
+    for name, mean, method in zip(names, means, analysis.methods, strict=True):
+        x, y = left + step * (mean - 1), canvas.height + _ROW_HEIGHT / 2
+        canvas.add(Line([(x, _RANK_SCALE), (x, y), (left, y)], style[method]["color"], 0.7))
+        canvas.add(*Marker(**style[method]).at((x, _RANK_SCALE)), Text(name, (left - 3, y), "end"))
+        canvas.height += _ROW_HEIGHT
+    for number, (low, high) in enumerate(groups):
+        y = _RANK_SCALE + _BAR_HEIGHT * (number + 1.6)
+        canvas.add(Line([(left + step * (low - 1) - 1, y), (left + step * (high - 1) + 1, y)], width=2))
+    canvas.height += 2
     name, title = f"critical-difference-{analysis.features}", f"Critical difference{analysis.suffix}"
-    yield Picture(name, title, caption("critical_difference", analysis), figure)
+    yield Picture(name, title, caption("critical_difference", analysis), canvas)
 
 
-def _draw_times(ax: Axes, analysis: Analysis) -> list[tuple[Line2D, str]]:
-    """Draw a point for each method, and return those to name, most important first. A sweep is named once."""
+class _Dot(NamedTuple):
+    """A method in a plot against time."""
+
+    seconds: float
+    score: float
+    marker: Marker
+    name: str  # empty if it is to have none
+    id: str  # by which the page hides it
+
+    @property
+    def is_drawn(self) -> bool:
+        return 0 < self.seconds < math.inf and math.isfinite(self.score)
+
+
+def _draw_dots(panel: Panel, dots: Sequence[_Dot], to_keep_clear: Sequence[Point] = ()) -> None:
+    """The dots are in order of importance, in which they get room for their names."""
+    places = {dot: panel.place(dot.seconds, dot.score) for dot in dots if dot.is_drawn}
+    names = [Name(label(dot.name, 24), at, dot.id) for dot, at in places.items() if dot.name]
+    name_points(panel, names[:_MOST_NAMED], [*places.values(), *to_keep_clear])
+    for dot, at in reversed(places.items()):
+        panel.canvas.add(*dot.marker.at(at, dot.id))
+
+
+def _timed_methods(analysis: Analysis) -> tuple[list[_Dot], list[_Dot]]:
+    """Give each method's dot, most important first, and those of the Pareto front. A sweep is named once."""
     study, style = analysis.study, looks(analysis.study)
     methods, seconds = list(analysis.typical_seconds), np.array(list(analysis.typical_seconds.values()))
     columns = [analysis.methods.index(method) for method in methods]
@@ -77,109 +111,100 @@ def _draw_times(ax: Axes, analysis: Analysis) -> list[tuple[Line2D, str]]:
     else:
         shown = unit(study.metric) * np.array([analysis.summary(analysis.sets[0], name).score for name in methods])
         front = pareto_front(seconds, analysis.losses[0, columns])
-    ax.step(seconds[front], shown[front], where="post", color=GREY, linestyle="--", linewidth=0.7)
-    ax.set(xscale="log", title=analysis.suffix.lstrip(", "), xmargin=0.15, ymargin=0.12)
-    ax.grid()
-    named: dict[str, Line2D] = {}
+    dots: dict[int, _Dot] = {}
     abouts = [study.manifest.methods[method] for method in methods]
     for point in sorted(range(len(methods)), key=lambda point: (not abouts[point].is_own, point not in front)):
         method, about = methods[point], abouts[point]
-        gid = f"method-{study.methods.index(method)}-{analysis.features}"  # by which the page hides it
-        size, edge = (6.5, "black") if about.is_own else (4.5, "none")
-        [line] = ax.plot(seconds[point], shown[point], markersize=size, mec=edge, gid=gid, **style[method])
-        named.setdefault(about.family if about.swept else study.label(method), line)
-    return [(line, name) for name, line in named.items()]
+        marker = Marker(**style[method], size=6, edge=BLACK) if about.is_own else Marker(**style[method], size=3.8)
+        name = about.family if about.swept else study.label(method)
+        is_named = any(dot.name == name for dot in dots.values())
+        id = f"method-{study.methods.index(method)}-{analysis.features}"
+        dots[point] = _Dot(seconds[point], shown[point], marker, "" if is_named else name, id)
+    return list(dots.values()), [dots[point] for point in front]
 
 
-def _name_points(ax: Axes, points: list[tuple[Line2D, str]], all_points: Sequence[Line2D]) -> None:
-    """Put each name in the nearest place where it covers no point or other name, or else leave it out."""
-    centres = [centre for line in all_points for centre in ax.transData.transform(line.get_xydata())]
-    taken = [Bbox([centre - 3.5, centre + 3.5]) for centre in centres]
-    for line, name in points[:_MOST_NAMED]:
-        at, gid = np.ravel(line.get_xydata()).tolist(), line.get_gid() or f"point-{len(taken)}"
-        note = ax.annotate(label(name, 24), at, (0, 0), textcoords="offset points", size=5.5, gid=f"{gid}-name")
-        note.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.3})
-        for across, up in _OFFSETS:
-            horizontal = "left" if across > 0 else "right" if across < 0 else "center"
-            note.set(position=(across, up), ha=horizontal, va="bottom" if up > 0 else "top" if up < 0 else "center")
-            box = note.get_window_extent()
-            if ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max) and not box.count_overlaps(taken):
-                taken.append(box.padded(1))
-                pointer = {
-                    "arrowstyle": "-",
-                    "color": GREY,
-                    "lw": 0.4,
-                    "shrinkA": 0,
-                    "shrinkB": 3,
-                    "gid": f"{gid}-line",
-                }
-                ax.annotate("", at, (across, up), textcoords="offset points", arrowprops=pointer, zorder=1)
-                break
-        else:
-            note.remove()
+def _draw_front(panel: Panel, front: Sequence[_Dot]) -> None:
+    places = [panel.place(dot.seconds, dot.score) for dot in front if dot.is_drawn]
+    stairs = places[:1]
+    for x, y in places[1:]:
+        stairs += [(x, stairs[-1][1]), (x, y)]
+    if len(stairs) > 1:
+        panel.canvas.add(Line(stairs, GREY, 0.7, is_dashed=True))
 
 
 def time_figure(findings: Findings) -> Iterator[Picture]:
     study, usable = findings.study, [analysis for analysis in findings.analyses if analysis.typical_seconds]
     if not usable:
         return
-    height = 2.7 if len(usable) == 1 and len(study.methods) > 5 else 1.7
-    figure, axes = panels(len(usable), 1, height, sharex=True, sharey=True)
-    points = [_draw_times(ax, analysis) for ax, analysis in zip(axes, usable, strict=True)]
-    plain_log_ticks(axes[0].xaxis)
-    is_one_set = len(study.datasets) == 1
-    figure.supylabel(label(score_title(study.metric)) if is_one_set else "Normalised score")
+    timed = list(map(_timed_methods, usable))
+    drawn = [dot for dots, _ in timed for dot in dots if dot.is_drawn]
+    x, y = log_scale([dot.seconds for dot in drawn], 0.15), linear_scale([dot.score for dot in drawn], 0.12, 7)
+    all_scales = [Scales(x, y, analysis.suffix.lstrip(", ")) for analysis in usable]
     seconds = "Processor seconds" if study.has_processor_times else "Seconds by the clock"
-    axes[-1].set_xlabel(seconds if is_one_set else f"{seconds}, geometric mean over sets")
-    fix_layout(figure)
-    for ax, named in zip(axes, points, strict=True):
-        _name_points(ax, named, ax.lines[1:])
-    yield Picture("error-against-time", "Score against time", caption("error_against_time", study), figure)
+    if len(study.datasets) == 1:
+        labels = seconds, label(score_title(study.metric))
+    else:
+        labels = f"{seconds}, geometric mean over sets", "Normalised score"
+    canvas, height = column_canvas(), 202 if len(usable) == 1 and len(study.methods) > 5 else 130
+    for panel, (dots, front) in zip(add_panels(canvas, all_scales, 1, height, *labels), timed, strict=True):
+        panel.draw_axes(has_grid=True)
+        _draw_front(panel, front)
+        _draw_dots(panel, dots)
+    yield Picture("error-against-time", "Score against time", caption("error_against_time", study), canvas)
 
 
-def _draw_odds(ax: Axes, analysis: Analysis) -> None:
+def _blue(chance: float) -> str:
+    channels = zip(*map(bytes.fromhex, _BLUES), strict=True)
+    stops = np.linspace(0, 1, len(_BLUES))
+    return "#" + bytes(round(np.interp(chance, stops, channel)) for channel in channels).hex()
+
+
+def _draw_odds(canvas: Canvas, analysis: Analysis) -> None:
     """Draw the chance that each row's method is better than each column's, in per cent."""
     names = [label(name, _LONGEST_NAME) for name in analysis.labels[:MOST_COMPARED]]
-    count, chances = len(names), np.full((len(names), len(names)), np.nan)
+    longest = max(text_width(name, SMALL) for name in names)
+    left = longest + TO_LABEL + 3
+    width = (canvas.width - 3 - left) / len(names)
+    height = min(18, 165 / len(names))
+    if analysis.suffix:
+        canvas.add_row(analysis.suffix.lstrip(", "), 7.5, (left + canvas.width) / 2)
+    top, bottom = canvas.height + 1, canvas.height + 1 + height * len(names)
+    xs = [left + (number + 0.5) * width for number in range(len(names))]
+    ys = [top + (number + 0.5) * height for number in range(len(names))]
     for (first, second), odds in analysis.odds.items():
-        chances[first, second], chances[second, first] = odds.first_better, odds.second_better
-    ax.pcolormesh(np.arange(count), np.arange(count), chances, cmap="Blues", vmin=0, vmax=1)
-    size = min(7, 66 / count)
-    for (row, column), share in np.ndenumerate(chances):
-        ink, shown = "white" if share > 0.65 else "black", fixed(100 * share, 0)
-        ax.text(column, row, shown, ha="center", va="center", size=size, color=ink, in_layout=False)
-    ax.set_xticks(range(count), names, rotation=45, ha="right", rotation_mode="anchor", size=SMALL)
-    ax.set_yticks(range(count), names, size=SMALL)
-    ax.set(ylim=(count - 0.5, -0.5), title=analysis.suffix.lstrip(", "))
+        for row, column, chance in (first, second, odds.first_better), (second, first, odds.second_better):
+            if math.isfinite(chance):
+                at, ink = (xs[column], ys[row]), WHITE if chance > 0.65 else BLACK
+                canvas.add(Polygon(Box.around(at, width, height).corners, _blue(chance)))
+                canvas.add(Text(fixed(100 * chance, 0), at, size=min(7, width / 2.45), colour=ink))
+    canvas.add(Line([(left, top), (left, bottom), (canvas.width - 3, bottom)]))
+    for name, x, y in zip(names, xs, ys, strict=True):
+        canvas.add(Line([(left - TICK, y), (left, y)]), Text(name, (left - TO_LABEL, y), "end", SMALL))
+        canvas.add(Line([(x, bottom), (x, bottom + TICK)]), Text(name, (x, bottom + TO_LABEL), "end", SMALL, angle=45))
+    canvas.height = bottom + TO_LABEL + longest / math.sqrt(2) + SMALL
 
 
 def pairwise_figure(findings: Findings) -> Iterator[Picture]:
     if usable := [analysis for analysis in findings.analyses if analysis.odds]:
-        figure, axes = panels(len(usable), 1, 0.5 + min(0.28 * len(usable[0].methods), 2.3))
-        for ax, analysis in zip(axes, usable, strict=True):
-            _draw_odds(ax, analysis)
-        yield Picture("pairwise", "Pairwise probabilities", caption("pairwise", usable[0], MOST_COMPARED), figure)
+        canvas = column_canvas()
+        for analysis in usable:
+            _draw_odds(canvas, analysis)
+        yield Picture("pairwise", "Pairwise probabilities", caption("pairwise", usable[0], MOST_COMPARED), canvas)
 
 
-def _draw_published(ax: Axes, standing: Standing, is_named: bool) -> Line2D:
-    colour = _DARK if is_named else GREY
-    marker = "^" if standing.is_pretrained else "o"
-    face = "white" if standing.tuning == "default" else colour
-    [line] = ax.plot(standing.seconds, standing.elo, marker=marker, markersize=3, mec=colour, mfc=face, mew=0.6)
-    return line
+def _published_marker(is_pretrained: bool, is_tuned: bool, colour: str = GREY) -> Marker:
+    return Marker("^" if is_pretrained else "o", colour if is_tuned else WHITE, 3, edge=colour)
 
 
-def _add_key(ax: Axes) -> None:
-    kinds = {
-        "default": ("o", "white"),
-        "tuned": ("o", GREY),
-        "pretrained": ("^", "white"),
-        "pretrained, tuned": ("^", GREY),
+def _add_key(canvas: Canvas) -> None:
+    canvas.add_row("Published entries, timed on other machines")
+    keys = {
+        "default": _published_marker(is_pretrained=False, is_tuned=False),
+        "tuned": _published_marker(is_pretrained=False, is_tuned=True),
+        "pretrained": _published_marker(is_pretrained=True, is_tuned=False),
+        "pretrained, tuned": _published_marker(is_pretrained=True, is_tuned=True),
     }
-    keys = [Line2D([], [], ls="", marker=marker, mec=GREY, mfc=face, mew=0.6) for marker, face in kinds.values()]
-    spacing = {"columnspacing": 0.6, "handletextpad": 0.0, "borderaxespad": 0.1}
-    title = "Published entries, timed on other machines"
-    ax.figure.legend(keys, kinds, loc="outside upper center", ncols=4, title=title, fontsize=SMALL, **spacing)
+    add_legend(canvas, keys, SMALL)
 
 
 def elo_time_figure(findings: Findings) -> Iterator[Picture]:
@@ -187,27 +212,27 @@ def elo_time_figure(findings: Findings) -> Iterator[Picture]:
     timed = [standing for standing in found.whole.standings if math.isfinite(standing.seconds)]
     if not timed:
         return
-    figure, [ax] = panels(1, 1, 3.0)
     known, style = {one.entry for one in landmarks(found.whole)}, looks(study)
-    ours, theirs = [], []
-    for one in timed:
+    ours, theirs = {}, []
+    for number, one in enumerate(timed):
         if one.method is None:
-            line = _draw_published(ax, one, one.entry in known)
-            if one.entry in known:
-                theirs.append((line, one.entry.replace("tuned + ensemble", "tuned, ens.")))
-            continue
-        gid = f"method-{study.methods.index(one.method)}-all"  # by which the page hides it
-        if one.low < one.high:
-            along = np.linspace(one.low, one.high, 9)  # no name is put over any of these points
-            ax.plot([one.seconds] * len(along), along, color=style[one.method]["color"], lw=0.8, gid=f"{gid}-interval")
-        [line] = ax.plot(
-            one.seconds, one.elo, markersize=5.5, mec="black", mew=0.6, zorder=3, gid=gid, **style[one.method]
-        )
-        ours.append((line, one.entry))
-    ax.set(xscale="log", xmargin=0.1, ylabel="Elo", xlabel="Seconds, geometric mean over sets")
-    ax.grid()
-    plain_log_ticks(ax.xaxis)
-    _add_key(ax)
-    fix_layout(figure)
-    _name_points(ax, ours + theirs, ax.lines)
-    yield Picture("elo-against-time", "Elo against time", words("against_time", found), figure)
+            name = one.entry.replace("tuned + ensemble", "tuned, ens.") if one.entry in known else ""
+            marker = _published_marker(one.is_pretrained, one.tuning != "default", _DARK if name else GREY)
+            theirs.append(_Dot(one.seconds, one.elo, marker, name, f"point-{number}"))
+        else:
+            marker, id = Marker(**style[one.method], size=5.5, edge=BLACK), study.methods.index(one.method)
+            ours[_Dot(one.seconds, one.elo, marker, one.entry, f"method-{id}-all")] = one.low, one.high
+    ratings = [*(one.elo for one in timed), *(end for ends in ours.values() for end in ends)]
+    scales = Scales(log_scale([one.seconds for one in timed], 0.1), linear_scale(ratings, 0.05, 8))
+    canvas = column_canvas()
+    _add_key(canvas)
+    [panel] = add_panels(canvas, [scales], 1, 200, "Seconds, geometric mean over sets", "Elo")
+    panel.draw_axes(has_grid=True)
+    along_intervals = []
+    for dot, (low, high) in ours.items():
+        if low < high:
+            along = [panel.place(dot.seconds, rating) for rating in np.linspace(low, high, 9)]
+            canvas.add(Line([along[0], along[-1]], dot.marker.color, 0.8, id=f"{dot.id}-interval"))
+            along_intervals += along
+    _draw_dots(panel, [*ours, *sorted(theirs, key=lambda dot: not dot.name)], along_intervals)
+    yield Picture("elo-against-time", "Elo against time", words("against_time", found), canvas)

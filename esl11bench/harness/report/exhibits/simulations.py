@@ -1,10 +1,12 @@
 """For the simulated examples: medians, sweeps, decision boundaries, weights and ridge functions."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from esl11bench.harness.report.analysis import Findings
 from esl11bench.harness.report.drawing import COLOURS, GREY, PAGE_WIDTH, Picture, looks, panels, plain_log_ticks
@@ -15,6 +17,9 @@ from esl11bench.harness.report.text import label, number, score_title, unit
 from esl11bench.harness.results.records import Identity
 from esl11bench.harness.results.study import StoredStudy
 from esl11bench.harness.stats.metrics import METRICS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_MODELS = 6
 _MOST_PANELS = 12
