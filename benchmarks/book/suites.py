@@ -104,7 +104,7 @@ def pairings(stores: Stores) -> str:
                 continue
             row += [f"{np.sum(ratios < 1)} of {len(names)}", fixed(gmean(ratios)), fixed(np.median(ratios))]
             n_ok = _n_ok([cell for name in names for cell in cells(store, method, name)])
-            rows.append([*row, f"{number(ratios.max())}, on {names[ratios.argmax()]}", n_ok])
+            rows.append([*row, f"{number(ratios.max())}<br>{names[ratios.argmax()]}", n_ok])
     header = "Ours", "Rival", "Sets", "Wins", "Geometric mean", "Median", "Worst", "Fits that are `ok`"
     return markdown_table(header, rows, 3)
 
