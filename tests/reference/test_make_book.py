@@ -20,6 +20,7 @@ from esl11bench.harness.results.manifest import Commit
 from esl11bench.harness.results.study import NOT_RUN
 from esl11bench.harness.study import spec
 from tests.evaluation.inline import InlineRunner
+from tests.project import small_table
 from tests.test_docs import BLOCK
 
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ("reproducing", "digits", "suites", "tabarena"))]
@@ -225,9 +226,9 @@ def test_the_manuals_commands_for_the_reference_run(words, tmp_path, monkeypatch
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("words", [words for words in commands("esl11bench run") if words], ids=" ".join)
+@pytest.mark.parametrize("words", commands("esl11bench run"), ids=" ".join)
 def test_the_manuals_studies_of_published_data_can_be_planned(words, project, data_dir):
     forest = "from sklearn.ensemble import RandomForestClassifier as Mine\n"
     (project.folder / "mine.py").write_text(forest)
-    (project.folder / "patients.csv").write_text("x,outcome\n" + "".join(f"{n},{n % 2}\n" for n in range(40)))
+    small_table().rename(columns={"y": "outcome"}).to_csv(project.folder / "patients.csv", index=False)
     project.run("run", *words, "--dry-run", "--data-dir", str(data_dir))
