@@ -3,6 +3,7 @@
     python -m benchmarks.defaults.stack FOLDER [--datasets A,B]
 
 Each set is fitted once, and its members' held-out and test predictions are kept in the folder. The rest takes seconds.
+Unless sets are named, it writes the tables of docs/stack.md.
 """
 
 import argparse
@@ -17,27 +18,33 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
+from scipy.stats import gmean
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
+from benchmarks.peers.part import with_table
 from esl11bench import StackedClassifier, StackedRegressor, load_dataset
 from esl11bench.estimators.stacked.base import BUILT_IN, HeldOut
 from esl11bench.harness.data.catalogue import DataFolder
 from esl11bench.harness.data.dataset import take_rows
 from esl11bench.harness.data.tabarena.sets import ARENA_SETS, ArenaLoader
+from esl11bench.harness.execution.machine import machine
 from esl11bench.harness.reference.arena import read_board
 from esl11bench.harness.results.board import published_errors
 from esl11bench.harness.results.manifest import Board
 from esl11bench.harness.stats import elo
+from esl11bench.stacking.process import PROCESS_MEMBER
 from esl11bench.stacking.sample import Sample
-from esl11bench.stacking.weights import NET_DISCOUNT, PRIOR_ROWS, discounted, stacking_weights
+from esl11bench.stacking.weights import DISCOUNT, PRIOR_ROWS, discounted, learn_sharpness, sharpened, stacking_weights
 
-IS_NET = [name == "net" for name in BUILT_IN]
+PAGE = Path(__file__).parents[2] / "docs" / "stack.md"
+IS_WHOLE = [name in ("net", PROCESS_MEMBER) for name in BUILT_IN]
 
 
 class Trial(NamedTuple):
     held_out: HeldOut
     test: HeldOut
+    recalled: np.ndarray  # the test predictions, after copies of training rows are recalled
     cpu_seconds: float  # to fit and predict
 
 
@@ -50,20 +57,21 @@ def fit(name: str, path: Path) -> None:
     kept = []
 
     class Watched(StackedClassifier if data.task == "classification" else StackedRegressor):
-        def _learn_noise(self, held_out: HeldOut, *others: object) -> None:
+        def _learn_distribution(self, held_out: HeldOut, *others: object) -> None:
             kept.append(held_out)
-            super()._learn_noise(held_out, *others)
+            super()._learn_distribution(held_out, *others)
 
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         started = time.process_time()
         model = Watched(random_state=0).fit(take_rows(data.X, train), data.y[train])
-        predictions = model._predictions(model._new_table(take_rows(data.X, test)))
+        table = model._new_table(take_rows(data.X, test))
+        predictions = model._members_predictions(table)
+        recalled = model._copies.recalled(table.codes, predictions) if model._copies else predictions
         seconds = time.process_time() - started
     [(sample, held_out)] = kept
     truth = np.searchsorted(model.classes_, data.y[test]) if sample.n_classes else data.y[test]
-    np.savez(
-        path, y=sample.y, weights=sample.weights, held_out=held_out, truth=truth, test=predictions, seconds=seconds
-    )
+    of_test = {"truth": truth, "test": predictions, "recalled": recalled}
+    np.savez(path, y=sample.y, weights=sample.weights, held_out=held_out, seconds=seconds, **of_test)
     print(f"{name}: {seconds:.1f} s", flush=True)
 
 
@@ -74,21 +82,32 @@ def read(path: Path) -> Trial:
 
     with np.load(path) as arrays:
         test = judged(arrays["truth"], np.ones(len(arrays["truth"])), arrays["test"])
-        return Trial(judged(arrays["y"], arrays["weights"], arrays["held_out"]), test, float(arrays["seconds"]))
+        held_out = judged(arrays["y"], arrays["weights"], arrays["held_out"])
+        return Trial(held_out, test, arrays["recalled"], float(arrays["seconds"]))
 
 
 def weights_of(
-    trial: Trial, names: tuple[str, ...] = BUILT_IN, prior_rows: float = PRIOR_ROWS, discount: float = NET_DISCOUNT
+    trial: Trial, names: tuple[str, ...] = BUILT_IN, prior_rows: float = PRIOR_ROWS, discount: float = DISCOUNT
 ) -> np.ndarray:
     """Of every member, with none for those that are not named."""
     members = [BUILT_IN.index(name) for name in names]
     weights = np.zeros(len(BUILT_IN))
     weights[members] = stacking_weights(trial.held_out.predictions[members], trial.held_out.sample, prior_rows)
-    return discounted(weights, IS_NET, discount)
+    return discounted(weights, IS_WHOLE, discount)
+
+
+def calibrated(trial: Trial, average: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    sample, predictions = trial.held_out
+    test = average(trial.recalled)
+    return sharpened(test, learn_sharpness(average(predictions), sample)) if sample.n_classes else test
+
+
+def weighted(trial: Trial, weights: np.ndarray) -> np.ndarray:
+    return calibrated(trial, partial(np.average, axis=0, weights=weights))
 
 
 def stacked(trial: Trial, **options: object) -> np.ndarray:
-    return np.tensordot(weights_of(trial, **options), trial.test.predictions, 1)
+    return weighted(trial, weights_of(trial, **options))
 
 
 def with_averaged_logits(trial: Trial) -> np.ndarray:
@@ -105,25 +124,33 @@ def with_averaged_logits(trial: Trial) -> np.ndarray:
         )
 
     weights = softmax(minimize(loss, np.zeros(len(predictions)), method="L-BFGS-B").x)
-    return averaged(discounted(weights, IS_NET), trial.test.predictions)
+    return calibrated(trial, partial(averaged, discounted(weights, IS_WHOLE)))
 
 
 def best_member(trial: Trial) -> np.ndarray:
     sample, predictions = trial.held_out
-    return trial.test.predictions[np.argmin([sample.loss(member) for member in predictions])]
+    return weighted(trial, np.eye(len(BUILT_IN))[np.argmin([sample.loss(member) for member in predictions])])
 
 
+def alone(trial: Trial, name: str) -> np.ndarray:
+    return trial.test.predictions[BUILT_IN.index(name)]
+
+
+DEFAULT = "**The stack**"
 RULES: dict[str, Rule] = {
-    "default": stacked,
-    **{f"prior of {rows} rows": partial(stacked, prior_rows=rows) for rows in (0.1, 3, 10)},
-    **{f"net's weight times {factor}": partial(stacked, discount=factor) for factor in (1, 0.7, 0.33)},
-    "averaged logits": with_averaged_logits,
-    "equal weights": lambda trial: trial.test.predictions.mean(0),
-    "best held-out member": best_member,
+    DEFAULT: stacked,
+    "Without recalling copies": lambda trial: stacked(trial._replace(recalled=trial.test.predictions)),
+    "Without calibration": lambda trial: np.tensordot(weights_of(trial), trial.recalled, 1),
+    "Without halving any weight": partial(stacked, discount=1),
+    "With a prior of three rows for each member": partial(stacked, prior_rows=3),
+    "Averaging logits, and not probabilities": with_averaged_logits,
+    "With equal weights": partial(weighted, weights=np.ones(len(BUILT_IN))),
+    "With only the member that has the best held-out score": best_member,
     **{
-        f"without {gone}": partial(stacked, names=tuple(name for name in BUILT_IN if name != gone)) for gone in BUILT_IN
+        f"Without `{gone}`": partial(stacked, names=tuple(name for name in BUILT_IN if name != gone))
+        for gone in BUILT_IN
     },
-    **{f"{name} alone": partial(stacked, names=(name,)) for name in BUILT_IN},
+    **{f"`{name}` alone": partial(alone, name=name) for name in BUILT_IN},
 }
 
 
@@ -144,6 +171,45 @@ def honesty(trial: Trial) -> np.ndarray:
     """Each member's held-out loss over its test loss. Below one, the held-out rows flatter it, or are easier."""
     held_out, test = ([sample.loss(member) for member in predictions] for sample, predictions in trial[:2])
     return np.divide(held_out, test)
+
+
+def by_set(trials: dict[str, Trial], figures: Callable[[Trial], object], columns: object = BUILT_IN) -> pd.DataFrame:
+    return pd.DataFrame([figures(trial) for trial in trials.values()], index=list(trials), columns=columns)
+
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in [header, *rows]]
+    return "\n".join([lines[0], "|---|" + "--:|" * (len(header) - 1), *lines[1:]])
+
+
+def rules_table(trials: dict[str, Trial], board: Board) -> str:
+    errors = by_set(
+        trials, lambda trial: [arena_error(trial.test.sample, rule(trial)) for rule in RULES.values()], list(RULES)
+    )
+    ratios = errors.div(errors[DEFAULT], axis=0)
+    rows = [
+        [rule, f"{rating(board, errors[rule]):.0f}", f"{gmean(ratios[rule]):.3f}", f"{ratios[rule].median():.3f}"]
+        for rule in RULES
+    ]
+    seconds = [trial.cpu_seconds for trial in trials.values()]
+    processor, _, _ = machine().partition(", host")
+    return (
+        markdown(["Prediction", "Elo", "Error over the stack's: geometric mean", "Median"], rows)
+        + f"\n\nTo fit and predict one of the {len(trials)} sets took {gmean(seconds):.1f} processor seconds in"
+        + f" geometric mean, and at most {max(seconds):.0f},\non one thread of {processor}."
+    )
+
+
+def members_table(trials: dict[str, Trial]) -> str:
+    ratios = by_set(trials, honesty)
+    figures = {
+        "Mean weight": by_set(trials, weights_of).mean(),
+        "Held-out loss over test loss: least": ratios.min(),
+        "Median": ratios.median(),
+        "Greatest": ratios.max(),
+    }
+    rows = [[label, *(f"{value:.2f}" for value in values)] for label, values in figures.items()]
+    return markdown(["", *(f"`{name}`" for name in BUILT_IN)], rows)
 
 
 def main() -> None:
@@ -167,19 +233,16 @@ def main() -> None:
             fit(name, path)
         trials[name] = read(path)
 
-    def by_set(figures: Callable[[Trial], object], columns: object) -> pd.DataFrame:
-        return pd.DataFrame([figures(trial) for trial in trials.values()], index=list(trials), columns=columns)
-
-    weights = by_set(weights_of, BUILT_IN)
-    ratios = by_set(honesty, BUILT_IN)
-    print(pd.concat({"weight": weights, "held-out over test loss": ratios}, axis=1).round(2).to_string())
-    print(ratios.describe().loc[["min", "50%", "max"]].round(2).to_string())
-    errors = by_set(lambda trial: [arena_error(trial.test.sample, rule(trial)) for rule in RULES.values()], list(RULES))
-    ratings = errors.apply(partial(rating, read_board(data))).round()
-    relative = errors.div(errors["default"], axis=0).median()
-    print(pd.DataFrame({"Elo": ratings, "median error over the default's": relative.round(4)}).to_string())
-    seconds = np.array([trial.cpu_seconds for trial in trials.values()])
-    print(f"CPU seconds: {np.exp(np.log(seconds).mean()):.1f} in geometric mean, and at most {seconds.max():.0f}")
+    print(
+        pd.concat({"weight": by_set(trials, weights_of), "honesty": by_set(trials, honesty)}, axis=1)
+        .round(2)
+        .to_string()
+    )
+    tables = {"rules": rules_table(trials, read_board(data)), "members": members_table(trials)}
+    for mark, table in tables.items():
+        print(f"\n{table}")
+        if not options.datasets:
+            PAGE.write_text(with_table(PAGE.read_text("utf-8"), mark, table), "utf-8")
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def _hashes(values: np.ndarray) -> np.ndarray:
     return pd.util.hash_array(canonical.ravel(), categorize=False).reshape(values.shape)
 
 
-def _row_hashes(X: Matrix) -> np.ndarray:
+def row_hashes(X: Matrix) -> np.ndarray:
     multipliers = pd.util.hash_array(np.arange(1, X.shape[1] + 1)) | np.uint64(1)
     if isinstance(X, np.ndarray):
         step = 1 + _CHUNK // X.shape[1]
@@ -60,7 +60,7 @@ def _row_hashes(X: Matrix) -> np.ndarray:
 
 def merged_cases(X: Matrix, targets: np.ndarray, row_weights: np.ndarray) -> Cases:
     """Equal rows become one case with the sum of their weights, in an order that does not depend on the rows'."""
-    keys = np.column_stack([_row_hashes(X), _hashes(targets)])
+    keys = np.column_stack([row_hashes(X), _hashes(targets)])
     _, rows, of_rows = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     of_rows = of_rows.ravel()
     return Cases(rows, np.bincount(of_rows, row_weights), of_rows)
@@ -73,7 +73,7 @@ def cases_without_copies(X: Matrix, targets: np.ndarray, row_weights: np.ndarray
     common, so is agreement by chance, and every row counts.
     """
     cases = merged_cases(X, targets, row_weights)
-    _, inputs, n_targets = np.unique(_row_hashes(X)[cases.rows], return_inverse=True, return_counts=True)
+    _, inputs, n_targets = np.unique(row_hashes(X)[cases.rows], return_inverse=True, return_counts=True)
     n_rows = cases.n_rows
     is_replicate = n_targets[inputs] > 1
     if n_rows[is_replicate].sum() > _COMMON_REPLICATES * n_rows[is_replicate | (n_rows > 1)].sum():

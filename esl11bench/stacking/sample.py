@@ -15,7 +15,7 @@ from esl11bench.bayes.cases import Cases, merged_cases
 from esl11bench.pickling import stored
 
 _SPREAD_OF_A_CONSTANT = 1e-12  # times its size
-_COMMON_DISAGREEMENT = 0.1  # of the rows whose inputs repeat
+COMMON_DISAGREEMENT = 0.1  # of the rows whose inputs repeat
 _FEWEST_MULTIPLIED_CASES = 20  # so many counts share no factor by chance
 
 
@@ -99,7 +99,7 @@ def _repeat_by_nature(codes: Matrix, cases: Cases) -> bool:
     inputs = _equal_inputs(codes[cases.rows])
     has_other_target = inputs.n_rows[inputs.of_rows] > 1
     repeats = has_other_target | (cases.n_rows > 1)
-    if cases.n_rows[has_other_target].sum() > _COMMON_DISAGREEMENT * cases.n_rows[repeats].sum():
+    if cases.n_rows[has_other_target].sum() > COMMON_DISAGREEMENT * cases.n_rows[repeats].sum():
         return True
     n_rows = codes.shape[0]
     n_by_chance = n_rows - len(_equal_inputs(_shuffled_apart(codes[np.repeat(cases.rows, cases.n_rows)])).rows)

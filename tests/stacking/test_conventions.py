@@ -10,7 +10,7 @@ SHORT = {"hidden_layer_sizes": 3, "n_chains": 1, "max_steps": 8, "n_warmup": 10,
 @parametrize_with_checks(
     [
         eb.StackedClassifier([("net", eb.BayesianNetClassifier(**SHORT)), "boosting"], n_folds=2),
-        eb.StackedRegressor(["plain-boosting"], n_folds=2),
+        eb.StackedRegressor(["plain-boosting", "gaussian-process"], n_folds=2),
     ]
 )
 def test_scikit_learn_checks(estimator, check):

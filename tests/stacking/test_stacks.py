@@ -38,9 +38,8 @@ def regressor():
 
 
 def test_the_default_members_fit_a_table_as_it_is(regressor):
-    assert (
-        list(regressor.weights_) == list(regressor.held_out_losses_) == ["net", "boosting", "plain-boosting", "forest"]
-    )
+    names = ["net", "gaussian-process", "boosting", "plain-boosting", "forest"]
+    assert list(regressor.weights_) == list(regressor.held_out_losses_) == names
     assert sum(regressor.weights_.values()) == pytest.approx(1) and min(regressor.weights_.values()) > 0
     assert regressor.score(*flats(500, seed=1)) > 0.97
 
@@ -85,7 +84,7 @@ def test_threads_and_storage_change_nothing(capsys):
     rng = np.random.default_rng(0)
     X = rng.poisson(1, (120, 8)).astype(float)
     y = np.array(["a", "b", "c"])[np.digitize(X[:, 0] - X[:, 1] + rng.normal(size=120), [-0.5, 0.5])]
-    members = ["boosting", "forest", ("linear", LogisticRegression(tol=1e-10))]
+    members = ["gaussian-process", "boosting", "forest", ("linear", LogisticRegression(tol=1e-10))]
     expected = eb.StackedClassifier(members, **QUICK).fit(X, y).predict_proba(X)
     assert not any(capsys.readouterr())
     model = eb.StackedClassifier(members, n_jobs=2, verbose=True, **QUICK).fit(sparse.csr_array(X), y)
@@ -135,11 +134,36 @@ def test_copies_of_rows_do_not_flatter_a_member(members, n_copies):
     assert min(model.held_out_losses_.values()) > 0.62  # guessing gives 0.69
 
 
+@pytest.mark.parametrize("as_weights", [False, True])
+def test_a_row_is_recalled_only_where_copies_are_common(as_weights):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 3)), rng.normal(size=100)
+
+    def predictions(n_copied, inputs):
+        model = eb.StackedRegressor([("mean", DummyRegressor())], **QUICK)
+        rows = np.r_[:100, :n_copied]
+        return (model.fit(X, y, np.bincount(rows)) if as_weights else model.fit(X[rows], y[rows])).predict(inputs)
+
+    np.testing.assert_allclose(predictions(40, X), y, atol=0.2)
+    assert np.ptp(predictions(40, X + 1e-9)) == np.ptp(predictions(3, X)) == 0
+
+
+def test_an_unsure_average_is_sharpened():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 1))
+    chances = 1 / (1 + np.exp(-2 * X[:, 0]))
+    y = rng.random(6000) < chances
+    model = eb.StackedClassifier([("timid", LogisticRegression(C=0.002))], **QUICK).fit(X, y)
+    assert np.abs(LogisticRegression(C=0.002).fit(X, y).predict_proba(X)[:, 1] - chances).max() > 0.08
+    assert np.abs(model.predict_proba(X)[:, 1] - chances).max() < 0.03
+
+
 def test_groups_are_held_out_whole():
     rng = np.random.default_rng(0)
     patients = np.arange(40).repeat(4)
     X, y = rng.normal(size=(40, 5))[patients] + rng.normal(0, 0.01, (160, 5)), rng.integers(2, size=40)[patients]
-    model = eb.StackedClassifier([*MEMORY, ("net", eb.BayesianNetClassifier(n_warmup=15, n_draws=15))], **QUICK)
+    members = [*MEMORY, "gaussian-process", ("net", eb.BayesianNetClassifier(n_warmup=15, n_draws=15))]
+    model = eb.StackedClassifier(members, **QUICK)
     assert model.fit(X, y).weights_["chance"] < 0.05
     model.fit(X, y, groups=patients.astype(str))
     assert model.weights_["chance"] > 0.4 and min(model.held_out_losses_.values()) > 0.6

@@ -22,12 +22,14 @@ from esl11bench.estimators.bayesian.reading import TableEstimator, as_table
 from esl11bench.estimators.estimator import all_or_nothing
 from esl11bench.estimators.settings import NONE, POSITIVE, SEQUENCE, Settings, checked_weights, whole, with_constructor
 from esl11bench.estimators.stacked.members import BaggedMember, Job, NetMember, Table, fit_bag, fit_net, seeded
+from esl11bench.stacking.copies import learn_copies
+from esl11bench.stacking.process import PROCESS_MEMBER, ProcessMember, fit_process
 from esl11bench.stacking.sample import Fold, Sample, make_folds, without_copies
 from esl11bench.stacking.trees import TREE_MEMBERS, TreeMembers, fit_trees, share_of_time
 from esl11bench.stacking.weights import discounted, stacking_weights
 from esl11bench.training.jobs import spawn_generators
 
-BUILT_IN = "net", *TREE_MEMBERS
+BUILT_IN = "net", PROCESS_MEMBER, *TREE_MEMBERS
 _MEMBERS_SHARE = 0.85  # of a time limit; the weights and a regressor's noise take the rest
 
 
@@ -75,8 +77,9 @@ class Stack(TableEstimator):
     def _learn_limits(self, sample: Sample) -> None:
         raise NotImplementedError
 
-    def _learn_noise(self, held_out: HeldOut, rng: np.random.Generator, deadline: float) -> None:
-        """A classifier's probabilities are all of its distribution."""
+    def _learn_distribution(self, held_out: HeldOut, rng: np.random.Generator, deadline: float) -> None:
+        """From the weighted average of the held-out predictions."""
+        raise NotImplementedError
 
     @all_or_nothing
     def fit(
@@ -114,16 +117,17 @@ class Stack(TableEstimator):
         rows = np.flatnonzero(~np.isnan(predictions).any((0, 2)))
         predictions = self._within_limits(predictions[:, rows])
         self._names = [name for name in members if name in by_member]
-        is_net = [isinstance(members[name], BayesianNet) for name in self._names]
-        weights = discounted(stacking_weights(predictions, plain.take(rows)), is_net)
+        is_whole = [isinstance(self._others.get(name), NetMember | ProcessMember) for name in self._names]
+        weights = discounted(stacking_weights(predictions, plain.take(rows)), is_whole)
         self.weights_ = dict.fromkeys(members, 0.0) | dict(zip(self._names, weights.tolist(), strict=True))
         held_out = HeldOut(sample.take(rows), predictions)
         self.held_out_losses_ = dict(zip(self._names, map(held_out.sample.loss, predictions), strict=True))
-        self._learn_noise(held_out, noise_rng, deadline)
+        self._learn_distribution(held_out, noise_rng, deadline)
+        self._copies = learn_copies(plain)
         return self
 
     def _named_members(self) -> dict[str, BaseEstimator | None]:
-        """None stands for trees of our own."""
+        """None stands for a built-in member that is no estimator."""
         members: dict[str, BaseEstimator | None] = {}
         for entry in BUILT_IN if self.estimators is None else self.estimators:
             name, estimator = self._named_member(entry)
@@ -200,22 +204,29 @@ class Stack(TableEstimator):
         self, members: dict[str, BaseEstimator | None], job: Job, plain: Sample, rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
         """Each member's held-out predictions. Our trees together take one share of the time, as each estimator does."""
-        trees = [name for name, estimator in members.items() if estimator is None]
+        trees = [name for name in members if members[name] is None and name != PROCESS_MEMBER]
         others = {name: seeded(estimator, rng) for name, estimator in members.items() if estimator is not None}
+        process = [PROCESS_MEMBER] if PROCESS_MEMBER in members.keys() - others.keys() else []
+        names = [*process, *others]
         held_out: dict[str, np.ndarray] = {}
         self._trees: TreeMembers | None = None
         if trees:
-            deadline = share_of_time(job.deadline, 1 + len(others))
+            deadline = share_of_time(job.deadline, 1 + len(names))
             self._trees, held_out = fit_trees(
                 trees, plain, job.folds, rng, deadline=deadline, n_jobs=job.n_jobs, verbose=job.verbose
             )
-        self._others: dict[str, NetMember | BaggedMember] = {}
-        for name, estimator in others.items():
+        self._others: dict[str, NetMember | ProcessMember | BaggedMember] = {}
+        for name in names:
             if held_out and time.perf_counter() > job.deadline:
                 warnings.warn(f"time_limit left no time for the member {name!r}, so it has no weight", stacklevel=4)
                 continue
-            share = job._replace(deadline=share_of_time(job.deadline, len(others) - len(self._others)))
-            if isinstance(estimator, BayesianNet):
+            share = job._replace(deadline=share_of_time(job.deadline, len(names) - len(self._others)))
+            estimator = others.get(name)
+            if estimator is None:
+                self._others[name], held_out[name] = fit_process(
+                    plain, job.folds, job.groups, rng, deadline=share.deadline, n_jobs=job.n_jobs, verbose=job.verbose
+                )
+            elif isinstance(estimator, BayesianNet):
                 self._others[name], held_out[name] = fit_net(estimator, self._used_names(), share)
             else:
                 self._others[name], held_out[name] = fit_bag(estimator, name, share)
@@ -231,8 +242,13 @@ class Stack(TableEstimator):
 
     def _predictions(self, table: Table) -> np.ndarray:
         """Shaped (member, row, output)."""
+        predictions = self._members_predictions(table)
+        return self._copies.recalled(table.codes, predictions) if self._copies else predictions
+
+    def _members_predictions(self, table: Table) -> np.ndarray:
         by_member = self._trees(table.codes) if self._trees else {}
-        by_member |= {name: member(table) for name, member in self._others.items()}
+        for name, member in self._others.items():
+            by_member[name] = member(table) if isinstance(member, BaggedMember) else member(table.codes)
         return self._within_limits(np.array([by_member[name] for name in self._names]))
 
     def _averaged(self, predictions: np.ndarray) -> np.ndarray:

@@ -5,14 +5,15 @@ import numpy as np
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.estimators.bayesian import BayesianNetClassifier
 from esl11bench.estimators.mixins import Classifier
-from esl11bench.estimators.stacked.base import Stack
+from esl11bench.estimators.stacked.base import HeldOut, Stack
 from esl11bench.stacking.sample import Sample
+from esl11bench.stacking.weights import learn_sharpness, sharpened
 
 _MOST_FLOOR = 0.002  # the share of a prediction that is spread evenly over the classes
 
 
 class StackedClassifier(Classifier, Stack):
-    """A weighted average of a Bayesian net, boosted trees and a forest, or of any classifiers.
+    """A weighted average of a Bayesian net, a Gaussian process, boosted trees and a forest, or of any classifiers.
 
     The weights give the best log score on held-out rows, and are shrunk towards equal ones (Yao, Vehtari, Simpson and
     Gelman 2018). docs/stack.md describes the members.
@@ -20,10 +21,10 @@ class StackedClassifier(Classifier, Stack):
     Parameters
     ----------
     estimators : list, optional
-        Each member is a pair (name, estimator), or one of "net", "boosting", "plain-boosting" and "forest". The
-        default is those four.
+        Each member is a pair (name, estimator), or one of "net", "gaussian-process", "boosting", "plain-boosting"
+        and "forest". The default is those five.
     n_folds : int
-        Every member but a Bayesian net is fitted once for each fold, and predicts by the mean of those fits.
+        The trees, and each estimator but a Bayesian net, are fitted once for each fold, and predict by the mean.
     time_limit : float, optional
         Seconds that the members share. Only then can a seed give different results.
     n_jobs : int, optional
@@ -47,7 +48,7 @@ class StackedClassifier(Classifier, Stack):
     >>> X, y = load_wine(return_X_y=True)
     >>> model = StackedClassifier(random_state=0).fit(X[::2], y[::2])
     >>> list(model.weights_), model.score(X[1::2], y[1::2]) > 0.9
-    (['net', 'boosting', 'plain-boosting', 'forest'], True)
+    (['net', 'gaussian-process', 'boosting', 'plain-boosting', 'forest'], True)
     """
 
     _net_class = BayesianNetClassifier
@@ -63,8 +64,11 @@ class StackedClassifier(Classifier, Stack):
         probabilities = predictions / predictions.sum(-1, keepdims=True)
         return (1 - self._floor) * probabilities + self._floor / len(self.classes_)
 
+    def _learn_distribution(self, held_out: HeldOut, rng: np.random.Generator, deadline: float) -> None:
+        self._sharpness = learn_sharpness(self._averaged(held_out.predictions), held_out.sample)
+
     def predict_proba(self, X: MatrixLike) -> np.ndarray:
-        """The weighted mean of the members' probabilities.
+        """The weighted mean of the members' probabilities, calibrated on the held-out rows.
 
         Parameters
         ----------
@@ -75,4 +79,4 @@ class StackedClassifier(Classifier, Stack):
         ndarray
             Shaped (row, class), in the order of `classes_`.
         """
-        return self._averaged(self._predictions(self._new_table(X)))
+        return sharpened(self._averaged(self._predictions(self._new_table(X))), self._sharpness)

@@ -99,8 +99,8 @@ class NetMember:
         frame = pd.DataFrame(dict(enumerate(pd.Categorical(cells) if kind else cells for cells, kind in columns)))
         return frame.set_axis(self.names, axis=1)
 
-    def __call__(self, table: Table) -> np.ndarray:
-        X = self.inputs(table.codes)
+    def __call__(self, codes: Matrix) -> np.ndarray:
+        X = self.inputs(codes)
         return np.mean([_outputs(net, X, self.n_classes) for net in self.nets], axis=0)
 
 

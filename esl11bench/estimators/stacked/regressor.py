@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 1024
 
 
 class StackedRegressor(RegressorMixin, Stack):
-    """A weighted average of a Bayesian net, boosted trees and a forest, or of any regressors, with intervals.
+    """A weighted average of a Bayesian net, a Gaussian process and trees, or of any regressors, with intervals.
 
     The weights give the least squared error on held-out rows, and are shrunk towards equal ones. The distribution
     about that mean is fitted to the held-out errors, so the members need have none. docs/stack.md describes both.
@@ -78,7 +78,7 @@ class StackedRegressor(RegressorMixin, Stack):
     def _disagreements(self, predictions: np.ndarray) -> np.ndarray:
         return self._averaged(np.abs(predictions - self._averaged(predictions)))[:, 0]
 
-    def _learn_noise(self, held_out: HeldOut, rng: np.random.Generator, deadline: float) -> None:
+    def _learn_distribution(self, held_out: HeldOut, rng: np.random.Generator, deadline: float) -> None:
         sample, predictions = held_out
         means = self._means(predictions)
         plain = self._for_trees(sample)
