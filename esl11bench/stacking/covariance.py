@@ -18,10 +18,10 @@ from esl11bench.training.jobs import Tick
 class CovarianceRules(NamedTuple):
     batch_rows: tuple[int, int] = (256, 384)  # drawn at random from few rows, or in clusters from more than the next
     few_rows: int = 1700
-    n_clusters: int = 3  # of near rows, in a batch. A large table's random rows lie too far apart to show its detail
+    n_clusters: int = 2  # of near rows, in a batch. A large table's random rows lie too far apart to show its detail
     learning_rate: float = 0.2
     mixing_rate: float = 0.02
-    scale_precision: float = 3.0  # of the prior on a log scale, about the mean of its kernel's
+    scale_precision: float = 2.0  # of the prior on a log scale, about the mean of its kernel's
     mixing_precision: float = 30.0
     rows_to_mix: int = 100  # for each coordinate that is mixed
 
