@@ -22,13 +22,12 @@ from scipy.stats import gmean
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from benchmarks.peers.part import with_table
+from benchmarks.manual import ROOT, markdown_table, measured_here, write_table
 from esl11bench import StackedClassifier, StackedRegressor, load_dataset
 from esl11bench.estimators.stacked.base import BUILT_IN, HeldOut
 from esl11bench.harness.data.catalogue import DataFolder
 from esl11bench.harness.data.dataset import take_rows
 from esl11bench.harness.data.tabarena.sets import ARENA_SETS, ArenaLoader
-from esl11bench.harness.execution.machine import machine
 from esl11bench.harness.reference.arena import read_board
 from esl11bench.harness.results.board import published_errors
 from esl11bench.harness.results.manifest import Board
@@ -37,7 +36,7 @@ from esl11bench.stacking.process import PROCESS_MEMBER
 from esl11bench.stacking.sample import Sample
 from esl11bench.stacking.weights import DISCOUNT, PRIOR_ROWS, discounted, learn_sharpness, sharpened, stacking_weights
 
-PAGE = Path(__file__).parents[2] / "docs" / "stack.md"
+PAGE = ROOT / "docs" / "stack.md"
 IS_WHOLE = [name in ("net", PROCESS_MEMBER) for name in BUILT_IN]
 
 
@@ -46,12 +45,13 @@ class Trial(NamedTuple):
     test: HeldOut
     recalled: np.ndarray  # the test predictions, after copies of training rows are recalled
     cpu_seconds: float  # to fit and predict
+    origin: str  # the commit and the processor
 
 
 Rule = Callable[[Trial], np.ndarray]  # which gives the test predictions
 
 
-def fit(name: str, path: Path) -> None:
+def fit(name: str, path: Path, origin: str) -> None:
     data = load_dataset(f"tabarena/{name}")
     train, test = data.fixed_splits[0]
     kept = []
@@ -71,7 +71,7 @@ def fit(name: str, path: Path) -> None:
     [(sample, held_out)] = kept
     truth = np.searchsorted(model.classes_, data.y[test]) if sample.n_classes else data.y[test]
     of_test = {"truth": truth, "test": predictions, "recalled": recalled}
-    np.savez(path, y=sample.y, weights=sample.weights, held_out=held_out, seconds=seconds, **of_test)
+    np.savez(path, y=sample.y, weights=sample.weights, held_out=held_out, seconds=seconds, origin=origin, **of_test)
     print(f"{name}: {seconds:.1f} s", flush=True)
 
 
@@ -83,7 +83,7 @@ def read(path: Path) -> Trial:
     with np.load(path) as arrays:
         test = judged(arrays["truth"], np.ones(len(arrays["truth"])), arrays["test"])
         held_out = judged(arrays["y"], arrays["weights"], arrays["held_out"])
-        return Trial(held_out, test, arrays["recalled"], float(arrays["seconds"]))
+        return Trial(held_out, test, arrays["recalled"], float(arrays["seconds"]), str(arrays["origin"]))
 
 
 def weights_of(
@@ -177,11 +177,6 @@ def by_set(trials: dict[str, Trial], figures: Callable[[Trial], object], columns
     return pd.DataFrame([figures(trial) for trial in trials.values()], index=list(trials), columns=columns)
 
 
-def markdown(header: list[str], rows: list[list[str]]) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in [header, *rows]]
-    return "\n".join([lines[0], "|---|" + "--:|" * (len(header) - 1), *lines[1:]])
-
-
 def rules_table(trials: dict[str, Trial], board: Board) -> str:
     errors = by_set(
         trials, lambda trial: [arena_error(trial.test.sample, rule(trial)) for rule in RULES.values()], list(RULES)
@@ -192,11 +187,11 @@ def rules_table(trials: dict[str, Trial], board: Board) -> str:
         for rule in RULES
     ]
     seconds = [trial.cpu_seconds for trial in trials.values()]
-    processor, _, _ = machine().partition(", host")
+    origins = ". ".join(sorted({trial.origin for trial in trials.values()}))
     return (
-        markdown(["Prediction", "Elo", "Error over the stack's: geometric mean", "Median"], rows)
+        markdown_table(["Prediction", "Elo", "Error over the stack's: geometric mean", "Median"], rows)
         + f"\n\nTo fit and predict one of the {len(trials)} sets took {gmean(seconds):.1f} processor seconds in"
-        + f" geometric mean, and at most {max(seconds):.0f},\non one thread of {processor}."
+        + f" geometric mean, and at most {max(seconds):.0f}, on one thread.\n{origins}."
     )
 
 
@@ -209,7 +204,7 @@ def members_table(trials: dict[str, Trial]) -> str:
         "Greatest": ratios.max(),
     }
     rows = [[label, *(f"{value:.2f}" for value in values)] for label, values in figures.items()]
-    return markdown(["", *(f"`{name}`" for name in BUILT_IN)], rows)
+    return markdown_table(["", *(f"`{name}`" for name in BUILT_IN)], rows)
 
 
 def main() -> None:
@@ -226,11 +221,11 @@ def main() -> None:
     if not names:
         raise SystemExit("No set of TabArena is in ESL11BENCH_DATA. Name some with --datasets.")
     options.folder.mkdir(parents=True, exist_ok=True)
-    trials = {}
+    trials, origin = {}, measured_here()
     for name in names:
         path = options.folder / f"{name}.npz"
         if not path.exists():
-            fit(name, path)
+            fit(name, path, origin)
         trials[name] = read(path)
 
     print(
@@ -242,7 +237,7 @@ def main() -> None:
     for mark, table in tables.items():
         print(f"\n{table}")
         if not options.datasets:
-            PAGE.write_text(with_table(PAGE.read_text("utf-8"), mark, table), "utf-8")
+            write_table(PAGE, mark, table)
 
 
 if __name__ == "__main__":
