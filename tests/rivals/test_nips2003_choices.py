@@ -9,8 +9,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 from benchmarks.defaults import nips2003
 from benchmarks.defaults.nips2003 import Fit, Folds, Variant
 from esl11bench.harness.data.dataset import Dataset
-from esl11bench.harness.reference.dividing import read_preset
 from esl11bench.harness.study.building import made
+from esl11bench.harness.study.spec import read_study
 
 SHORT = {"hidden_layer_sizes": 2, "n_warmup": 5, "n_draws": 5}
 
@@ -25,7 +25,8 @@ def imbalanced(n_validation_rows):
 
 @pytest.mark.parametrize("preset", ["nips2003", "nips2003-cv"])
 def test_the_presets_have_the_settings_that_the_script_measures(preset):
-    assert made(read_preset(preset).method["bayesian-net"].params) == nips2003.SCREENED["The wider prior"].fit.settings
+    study, _ = read_study(preset)
+    assert made(study.method["bayesian-net"].params) == nips2003.SCREENED["The wider prior"].fit.settings
 
 
 def test_losses_agree_with_scikit_learn(tmp_path, monkeypatch):
