@@ -20,6 +20,7 @@ from esl11bench.bayes.tails import find_tails, linear_tails
 from esl11bench.bayes.terms import basis_terms, rowspace, table_terms
 from esl11bench.bayes.terms.base import InputBlock, Labels, Term, Wiring
 from esl11bench.bayes.terms.hierarchy import Prior
+from esl11bench.bayes.terms.leaves import LeafTerm, find_leaves
 from esl11bench.bayes.terms.levels import LevelTerm
 from esl11bench.bayes.terms.ridge import RidgeTerm, fit_ridge
 from esl11bench.bayes.terms.rowspace import RowSpace
@@ -214,7 +215,10 @@ def _choose_inputs(specification: Specification, features: Features, scaled: Inp
             return plain._replace(prior=without_relevances(prior), was_hurried=True)
     if _is_isotropic(prior) or n_inputs > SIZES.most_whitened or n_cases * n_inputs > SIZES.most_dense_values:
         return plain
-    return _with_bases(plain._replace(is_whitened=True), labels, specification.deadline)
+    inputs = _with_bases(plain._replace(is_whitened=True), labels, specification.deadline)
+    if prior.leaves and time.perf_counter() < specification.deadline:
+        return _with_leaves(inputs, labels, LeafTerm(prior.leaves))
+    return inputs
 
 
 def _in_row_space(plain: _Inputs, labels: Labels, n_outputs: int) -> _Inputs:
@@ -258,3 +262,19 @@ def _with_bases(plain: _Inputs, labels: Labels, deadline: float) -> _Inputs:
             earlier = np.hstack([earlier, basis(X)])
     features = replace(plain.features, bases=bases)
     return plain._replace(features=features, values=features.from_scaled(plain.values), further_terms=tuple(terms))
+
+
+def _with_leaves(inputs: _Inputs, labels: Labels, term: LeafTerm) -> _Inputs:
+    """They come after the other terms, whose search they would mislead by explaining the targets in their place."""
+    earlier = inputs.values.dense().astype(np.float32, copy=False)
+    found = find_leaves(earlier[:, inputs.of_table.rows], labels)
+    if found is None:
+        return inputs
+    leaves, columns = found
+    n_columns = columns.shape[1]
+    block = InputBlock(slice(earlier.shape[1], None), np.arange(n_columns), n_columns)
+    return inputs._replace(
+        features=replace(inputs.features, leaves=leaves),
+        values=Inputs(np.hstack([earlier, columns])),
+        further_terms=(*inputs.further_terms, (term, block)),
+    )

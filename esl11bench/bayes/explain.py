@@ -31,7 +31,12 @@ def shuffling_effects(model: Model, features: Features, chains: list[Chain], inp
     dense = rows.dense()
 
     def mean_predictions(shuffled: int) -> np.ndarray:
-        X = np.where(features.comes_from(shuffled), np.roll(dense, 1, axis=0), dense)
+        is_shuffled = features.comes_from(shuffled)
+        plain = dense[:, : len(is_shuffled)]
+        X = np.where(is_shuffled, np.roll(plain, 1, axis=0), plain)
+        if features.leaves:
+            n_scaled = len(features.expansion.sources)
+            X = np.hstack([X, features.leaves(X[:, :n_scaled], cases=dense[:, :n_scaled])])
         levels = rows.levels
         if levels is not None:
             levels = np.where(features.expansion.looked_up == shuffled, np.roll(levels, 1, axis=0), levels)

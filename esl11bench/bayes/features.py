@@ -8,6 +8,7 @@ from esl11bench.aliases import Matrix
 from esl11bench.bayes.tails import Compression
 from esl11bench.bayes.terms.base import Basis
 from esl11bench.bayes.terms.constructed import Constructed
+from esl11bench.bayes.terms.leaves import Leaves
 from esl11bench.bayes.terms.ridge import RidgeLogits
 from esl11bench.bayes.terms.rowspace import RowSpace
 from esl11bench.columns.codes import Expansion
@@ -28,6 +29,7 @@ class Features:
     row_space: RowSpace | None = None
     ridge: RidgeLogits | None = None  # of the row space's coordinates
     constructed: Constructed | None = None  # further columns, which come before all else
+    leaves: Leaves | None = None  # whose columns come last
 
     @property
     def used_columns(self) -> list[int]:
@@ -36,7 +38,7 @@ class Features:
         return [column for column in columns if not self.constructed or column < self.constructed.n_columns]
 
     def comes_from(self, column: int) -> np.ndarray:
-        """Without a row space: for each input of the net, whether it depends on that column of the table."""
+        """Without a row space: for each input of the net but the leaves, whether it depends on that column."""
         of_scaled = self.expansion.sources
         sources = np.concatenate([of_scaled, *(of_scaled[basis.sources] for basis in self.bases)])
         return np.isin(sources, [column, *(self.constructed.made_from(column) if self.constructed else [])])
@@ -59,9 +61,10 @@ class Features:
         if self.row_space:
             reduced = self.row_space(scaled).X
             return Inputs(np.hstack([reduced, self.ridge(reduced)]) if self.ridge else reduced, levels=scaled.levels)
-        if self.bases:
+        if self.bases or self.leaves:
             X = scaled.dense().astype(np.float32, copy=False)
-            return Inputs(np.hstack([X, *(basis(X) for basis in self.bases)]), levels=scaled.levels)
+            parts = [*self.bases, self.leaves] if self.leaves else self.bases
+            return Inputs(np.hstack([X, *(part(X) for part in parts)]), levels=scaled.levels)
         return scaled
 
     def __call__(self, codes: Matrix) -> Inputs:

@@ -57,7 +57,9 @@ class FittedNet:
     def _blocks(self, rows: Matrix) -> Iterator[slice]:
         """Blocks of the rows, which are a table's codes or the training inputs."""
         features = self.features
-        stay_sparse = not isinstance(rows, np.ndarray) and features.scaler.is_sparse and not features.bases
+        stay_sparse = (
+            not isinstance(rows, np.ndarray) and features.scaler.is_sparse and not (features.bases or features.leaves)
+        )
         n_inputs = 0 if stay_sparse and not features.row_space else len(features.expansion.sources)
         values_per_row = max(self.n_draws * self.model.family.n_outputs, n_inputs)
         return gen_batches(rows.shape[0], max(_VALUES_AT_ONCE // values_per_row, _FEWEST_ROWS_AT_ONCE))

@@ -71,6 +71,9 @@ class NetPrior:
         and with them a regressor's uncertainty about trends beyond the training range.
     levels : GroupPrior or None
         The weights that each category of over 16 levels looks up. None gives its 256 commonest levels a column each.
+    leaves : GroupPrior or None
+        The weights out of the mean targets of a forest's leaves, on a table where near rows share detail that the
+        net would miss. None leaves them out.
     constructed : bool
         Whether formulas of two numbers, and the mean targets of levels and their combinations, are further inputs
         where the training rows show them to be of use.
@@ -105,6 +108,7 @@ class NetPrior:
     steps: GroupPrior | None = GroupPrior(0.2, 1, 1)
     curves: GroupPrior | None = GroupPrior(0.3, 1, 1)
     levels: GroupPrior | None = GroupPrior(0.5, 1)
+    leaves: GroupPrior | None = GroupPrior(0.5, 1, 1)
     constructed: bool = True
     ridge: bool = True
     calibrated: bool = True
@@ -118,12 +122,12 @@ class NetPrior:
         for field in fields(self):
             part = getattr(self, field.name)
             if field.type is bool or (
-                part is None and field.name in ("direct", "steps", "curves", "levels", "noise_skew", "warp")
+                part is None and field.name in ("direct", "steps", "curves", "levels", "leaves", "noise_skew", "warp")
             ):
                 continue
             if not isinstance(part, GroupPrior):
                 raise InputError(f"A NetPrior's {field.name} must be a GroupPrior, not {part!r}")
-            if part.input_shape and field.name not in ("inputs", "direct", "steps", "curves", "noise_direct"):
+            if part.input_shape and field.name not in ("inputs", "direct", "steps", "curves", "leaves", "noise_direct"):
                 raise InputError(f"input_shape is for weights out of the inputs, so not for a NetPrior's {field.name}")
             if part.largest_scale and field.name in ("noise", "noise_skew", "warp"):
                 raise InputError(f"largest_scale is for weights, so not for a NetPrior's {field.name}")
@@ -154,6 +158,7 @@ CLASSIC_CLASSIFIER = NetPrior(
     steps=None,
     curves=None,
     levels=None,
+    leaves=None,
     constructed=False,
     ridge=False,
     calibrated=False,

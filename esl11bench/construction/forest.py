@@ -1,14 +1,13 @@
-"""Trees that scikit-learn has grown, kept as plain arrays, which are smaller and outlast its versions."""
+"""Forests of extremely randomised trees, kept as plain arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
 
+from esl11bench.kernels.trees.growing import Cases, Tree, find_leaves, grow_tree
 from esl11bench.pickling import stored
-
-if TYPE_CHECKING:
-    from sklearn.tree import ExtraTreeRegressor
 
 _BLANK = -0.2  # below every rank, by enough that a random threshold often falls between
 
@@ -24,39 +23,55 @@ class Forest:
     children: np.ndarray  # (split, side)
     leaves: np.ndarray  # (leaf, output)
 
-    def __call__(self, ranks: np.ndarray) -> np.ndarray:
-        return self.by_tree(ranks).mean(0, dtype=float)
+    @classmethod
+    def of(cls, trees: Sequence[Tree]) -> Self:
+        roots, children = [], []
+        n_splits = n_leaves = 0
+        for tree in trees:
+            roots.append(n_splits if len(tree.columns) else ~n_leaves)
+            children.append(np.where(tree.children >= 0, tree.children + n_splits, tree.children - n_leaves))
+            n_splits += len(tree.columns)
+            n_leaves += len(tree.leaves)
+        columns, thresholds, _, leaves = map(np.concatenate, zip(*trees, strict=True))
+        return cls(np.array(roots, np.int32), columns, thresholds, np.concatenate(children), leaves)
 
-    def by_tree(self, ranks: np.ndarray) -> np.ndarray:
+    def __call__(self, table: np.ndarray) -> np.ndarray:
+        return self.by_tree(table).mean(0, dtype=float)
+
+    def by_tree(self, table: np.ndarray) -> np.ndarray:
         """Shaped (tree, row, output)."""
-        values = without_blanks(ranks)
-        n_rows, n_columns = values.shape
-        nodes = self.roots.repeat(n_rows)
-        moving = np.flatnonzero(nodes >= 0)
-        starts = np.tile(np.arange(n_rows) * n_columns, len(self.roots))
-        while len(moving):
-            splits = nodes[moving]
-            goes_right = values.take(starts[moving] + self.columns[splits]) > self.thresholds[splits]
-            nodes[moving] = reached = self.children.take(2 * splits + goes_right)
-            moving = moving[reached >= 0]
-        return self.leaves[~nodes].reshape(len(self.roots), n_rows, -1)
+        reached = np.empty((len(self.roots), len(table)), np.int32)
+        arrays = self.roots, self.columns, self.thresholds, self.children, self.leaves[:0]
+        # A memory-mapped model's arrays are read-only, and would compile afresh.
+        roots, *trees = (np.require(array, requirements=["C", "W"]) for array in arrays)
+        find_leaves(reached, _without_blanks(table), roots, Tree(*trees))
+        return self.leaves[reached]
 
 
-def without_blanks(ranks: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.nan_to_num(ranks, nan=_BLANK), np.float32)
+def _without_blanks(table: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.nan_to_num(table, nan=_BLANK), np.float32)
 
 
-def as_arrays(trees: list["ExtraTreeRegressor"]) -> Forest:
-    roots, parts = [], []
-    n_splits = n_leaves = 0
-    for tree in (fitted.tree_ for fitted in trees):
-        is_split = tree.children_left >= 0
-        nodes = np.where(is_split, n_splits + is_split.cumsum() - 1, ~(n_leaves + (~is_split).cumsum() - 1))
-        children = nodes[np.column_stack([tree.children_left, tree.children_right])[is_split]]
-        roots.append(nodes[0])
-        parts.append((tree.feature[is_split], tree.threshold[is_split], children, tree.value[~is_split, :, 0]))
-        n_splits += is_split.sum()
-        n_leaves += (~is_split).sum()
-    kinds = np.int16, np.float32, np.int32, np.float32
-    arrays = (np.concatenate(part).astype(kind) for part, kind in zip(zip(*parts, strict=True), kinds, strict=True))
-    return Forest(np.array(roots, np.int32), *arrays)
+class Grower:
+    """Grows trees on one table. The targets are a column of numbers, or the indicators of classes."""
+
+    def __init__(
+        self, table: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_candidates: int, leaf_rows: int
+    ) -> None:
+        outputs = targets.argmax(1).astype(np.int32)
+        self._cases = Cases(_without_blanks(table.T), outputs, targets.max(1).astype(float), weights.astype(float))
+        self._n_outputs = targets.shape[1]
+        self._n_candidates = n_candidates
+        self._leaf_rows = leaf_rows
+
+    def grow(self, rows: np.ndarray, rng: np.random.Generator) -> Tree:
+        most = max(len(rows) // self._leaf_rows, 1)  # leaves
+        tree = Tree(
+            columns=np.empty(most, np.int16),
+            thresholds=np.empty(most, np.float32),
+            children=np.empty((most, 2), np.int32),
+            leaves=np.empty((most, self._n_outputs), np.float32),
+        )
+        n_splits = grow_tree(tree, rows.astype(np.int32), self._cases, self._n_candidates, self._leaf_rows, rng)
+        of_splits = (array[:n_splits].copy() for array in (tree.columns, tree.thresholds, tree.children))
+        return Tree(*of_splits, tree.leaves[: n_splits + 1].copy())

@@ -49,6 +49,7 @@ COMMON_FITS = [
     TinyFit("Projection pursuit", "esl11bench:ProjectionPursuitRegressor", {"n_terms": 1, "random_state": 0}),
 ]
 OTHER_FITS = [
+    TinyFit("Random trees", "esl11bench:StackedClassifier", {"estimators": ["forest"], "n_folds": 2}),
     TinyFit("Diffusion trees", "esl11bench:DiffusionTreeClassifier", {"n_chains": 1, "n_warmup": 2, "n_draws": 2}),
     TinyFit("Gaussian kernel machines", f"{_DIGITS}.machines.kernel:KernelMachine"),
     TinyFit("Polynomial kernel machines", f"{_DIGITS}.machines.virtual:VirtualMachine", {"jitter": 1}),

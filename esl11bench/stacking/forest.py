@@ -4,10 +4,8 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import config_context
-from sklearn.tree import ExtraTreeRegressor
 
-from esl11bench.construction.forest import Forest, as_arrays, without_blanks
+from esl11bench.construction.forest import Forest, Grower, Tree
 from esl11bench.stacking.sample import Sample
 from esl11bench.training.jobs import Tick
 
@@ -38,14 +36,11 @@ def growth_for(n_rows: int, unexplained: float) -> Growth:
 
 def grow_forest(sample: Sample, ranks: np.ndarray, growth: Growth, seed: int, deadline: float, tick: Tick) -> Forest:
     """Squared error of the classes' indicators is Gini's index, so one kind of tree serves for both tasks."""
-    values = np.asfortranarray(without_blanks(ranks))
-    n_columns = int(np.clip(round(RULES.column_share * values.shape[1]), 1, RULES.most_columns))
-    targets, weights = sample.targets, sample.relative_weights
-    stream = np.random.RandomState(seed)
-    trees: list[ExtraTreeRegressor] = []
-    with config_context(skip_parameter_validation=True):
-        while not trees or (len(trees) < growth.n_trees and time.perf_counter() < deadline):
-            tree = ExtraTreeRegressor(max_features=n_columns, min_samples_leaf=growth.leaf_rows, random_state=stream)
-            trees.append(tree.fit(values, targets, weights, check_input=False))
-            tick(0)
-    return as_arrays(trees)
+    n_candidates = int(np.clip(round(RULES.column_share * ranks.shape[1]), 1, RULES.most_columns))
+    grower = Grower(ranks, sample.targets, sample.relative_weights, n_candidates, growth.leaf_rows)
+    rng = np.random.default_rng(seed)
+    trees: list[Tree] = []
+    while not trees or (len(trees) < growth.n_trees and time.perf_counter() < deadline):
+        trees.append(grower.grow(np.arange(len(ranks)), rng))
+        tick(0)
+    return Forest.of(trees)

@@ -10,14 +10,12 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import approx_fprime
 from scipy.special import softmax
-from sklearn.tree import ExtraTreeRegressor
 
 from esl11bench.bayes.families.ties import Ties, find_ties
 from esl11bench.construction.combinations import RULES, Levels, learn_target_means
 from esl11bench.construction.neighbours import metric_gradient
 from esl11bench.construction.ranks import Ranks
 from esl11bench.stacking.construction import construct, screened_columns
-from esl11bench.stacking.forest import as_arrays
 from esl11bench.stacking.noise import Noise, fit_noise
 from esl11bench.stacking.sample import Sample, make_folds, without_copies
 from esl11bench.stacking.trees import TREE_MEMBERS, fit_trees
@@ -82,13 +80,6 @@ def test_the_metrics_gradient():
 
     expected = approx_fprime(matrix.ravel(), loss).reshape(3, 3)
     np.testing.assert_allclose(metric_gradient(points, targets, matrix, 10), expected, atol=1e-5)
-
-
-def test_the_forests_arrays_predict_as_scikit_learn_does():
-    rng = np.random.default_rng(0)
-    X, new, y = rng.random((200, 4), np.float32), rng.random((50, 4), np.float32), rng.normal(size=(200, 3))
-    trees = [ExtraTreeRegressor(min_samples_leaf=leaf, random_state=leaf).fit(X, y) for leaf in (1, 500, 5)]
-    np.testing.assert_allclose(as_arrays(trees)(new), np.mean([tree.predict(new) for tree in trees], 0), atol=1e-6)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1, 1e200])

@@ -23,6 +23,7 @@ class Effort(NamedTuple):
     most_steps: int
     free_work: float = 0.0  # that a small fit may as well spend on draws
     start_share: float = 1.0  # of the prior's epochs of descent
+    stretch: int = 1  # the factor by which trajectories lengthen if the first draws mix slowly
 
 
 FOR_CLASSES = Effort(
@@ -40,7 +41,7 @@ FOR_MINIBATCHES = FOR_CLASSES._replace(
 )  # fmt: skip
 FOR_THE_POSTERIOR = Effort(
     first_warmup=150, most_warmup=25_600, first_draws=400, draws_per_batch=25_600, most_batches=1,
-    most_draws=25_600, most_work=2e13, least_gradients=100_000, growth=2.0, most_steps=256, free_work=5e9,
+    most_draws=25_600, most_work=2e13, least_gradients=100_000, growth=2.0, most_steps=256, free_work=5e9, stretch=5,
 )  # fmt: skip
 
 

@@ -45,6 +45,7 @@ _USABLE_SHARE = 0.95  # of a time limit; the diagnostics take the rest
 _MOST_SHORTENINGS = 3
 _LEAST_ACCEPTANCE = 0.4
 _STEP_SHRINKAGE = 0.6
+_SLOW_MIXING = 0.15  # effective samples for each draw
 _DRIFT_TO_COME = 3  # a drift slows, but adds up to about this many times the last third's
 _FEWEST_TIMED_ITERATIONS = 40  # trajectories shorten so that a time limit holds this many
 
@@ -140,7 +141,7 @@ class Sampler:
         chains, n_warmup = self._warm_up(generators, n_start_epochs, parameters, self._request.n_warmup)
         if self._request.n_draws is not None:
             return self.extend(chains, self._request.n_draws)
-        outcome = self._lengthen(self._first_draws(chains), self._effort.draws_per_batch)
+        outcome = self._lengthen(self._stretched(chains, self._first_draws(chains)), self._effort.draws_per_batch)
 
         # Chains that still disagree are in different modes, and a new mode adds more than further draws from these.
         n_draws = outcome.chains[0].n_iterations
@@ -170,6 +171,25 @@ class Sampler:
         n_steps = chains[0].tuning.n_steps
         n_affordable = int(self._effort.free_work / (n_steps * self._gradient_work + _ITERATION_OVERHEAD))
         return self._draw_batch(chains, max(self._effort.first_draws, n_affordable))
+
+    def _stretched(self, warmed: list[Chain], outcome: Outcome) -> Outcome:
+        """If these draws mix slowly, count them as warm-up and draw again with longer trajectories.
+
+        Warm-up chooses the length that suits most directions. A longer one crosses the few slow ones sooner.
+        """
+        chains, stretch = outcome.chains, self._effort.stretch
+        n_draws = chains[0].n_iterations
+        is_slow = (outcome.diagnostics["ess"] or math.inf) < _SLOW_MIXING * n_draws * len(chains)
+        if stretch == 1 or not is_slow or self._request.max_steps is not None:
+            return outcome
+        n_gradients = stretch * n_draws * chains[0].tuning.n_steps
+        if not self._can_afford(chains, n_gradients, stretch * n_draws * self._seconds_each):
+            return outcome
+        longer = [replace(chain.tuning, n_steps=stretch * chain.tuning.n_steps) for chain in chains]
+        moved = map(Chain.moved_to, warmed, chains)
+        return self._draw_batch(
+            [replace(chain, tuning=tuning) for chain, tuning in zip(moved, longer, strict=True)], n_draws
+        )
 
     def _draw_batch(self, warmed: list[Chain], n_draws: int) -> Outcome:
         chains = self._sample(warmed, n_draws)

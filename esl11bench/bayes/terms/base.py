@@ -93,21 +93,25 @@ class Term(ABC):
         """`inputs` are the term's own columns if it has any, and otherwise the table's."""
 
 
-class BasisTerm(Term):
+class ColumnTerm(Term):
     """A term with columns of its own, which feed the first layer and the direct links."""
 
     name: str
     prior: GroupPrior
-
-    @abstractmethod
-    def find_basis(self, X: np.ndarray, earlier: np.ndarray, labels: Labels, deadline: float) -> Basis:
-        """Choose the columns, given the inputs and the columns of earlier terms. After the deadline it may hurry."""
 
     def groups(self, wiring: Wiring, inputs: InputBlock) -> list[Group]:
         groups = [input_group(f"{weights_name(0)} of {self.name}", wiring.weights[0], 0, self.prior, inputs)]
         if wiring.direct.size:
             groups.append(input_group(f"direct of {self.name}", wiring.direct, wiring.last_layer, self.prior, inputs))
         return groups
+
+
+class BasisTerm(ColumnTerm):
+    """Each of its columns is a function of one input."""
+
+    @abstractmethod
+    def find_basis(self, X: np.ndarray, earlier: np.ndarray, labels: Labels, deadline: float) -> Basis:
+        """Choose the columns, given the inputs and the columns of earlier terms. After the deadline it may hurry."""
 
 
 def weights_name(layer: int) -> str:

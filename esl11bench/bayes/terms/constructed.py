@@ -72,7 +72,7 @@ def _bounded(codes: np.ndarray) -> np.ndarray:
     return codes.astype(float).clip(-LARGEST, LARGEST)
 
 
-def _centred_targets(labels: Labels) -> np.ndarray:
+def centred_targets(labels: Labels) -> np.ndarray:
     """Indicators of the commonest classes, or a number's normal scores, which no wild target can sway."""
     y, weights, n_classes = labels
     if n_classes:
@@ -115,7 +115,7 @@ def construct(
     n_cases, n_columns = codes.shape
     if n_cases < RULES.fewest_cases or n_columns > RULES.most_columns:
         return None
-    table, centred, weights = _bounded(codes), _centred_targets(labels), labels.weights / labels.weights.mean()
+    table, centred, weights = _bounded(codes), centred_targets(labels), labels.weights / labels.weights.mean()
     n_values = np.array([len(np.unique(column)) for column in table.T])
     enters_formulas = is_number & (n_values >= RULES.fewest_values)
     is_large = is_category & (n_values > MOST_LEVELS_NOT_LOOKED_UP) & (n_values * RULES.cases_per_level <= n_cases)

@@ -29,7 +29,7 @@ from esl11bench.kernels.jit.processor import CPU_FEATURES, CPU_NAME, LANES
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _KERNELS = Path(__file__).parents[1]
 # No other kernel calls those in these folders, so an edit there leaves the others' machine code good.
-_LEAVES = ("hmc", "digits", "diffusion")
+_LEAVES = ("hmc", "digits", "diffusion", "trees")
 # Read at import, so that an edit during a long run cannot file old machine code under a new key.
 _SOURCES = {path.relative_to(_KERNELS): path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))}
 

@@ -55,14 +55,15 @@ class Batch(NamedTuple):
 
 def blocked(rows: np.ndarray, last_row: np.ndarray | float, block: int) -> np.ndarray:
     """Lay (case, column) values out as (block, column, case), with one more column."""
-    firsts = range(0, len(rows), block)
-    shape = len(firsts), rows.shape[1] + 1, row_stride(block)
+    n_cases, n_columns = rows.shape
+    n_whole, n_left = divmod(n_cases, block)
+    shape = math.ceil(n_cases / block), n_columns + 1, row_stride(block)
     flat = aligned_zeros(math.prod(shape))
-    last_values = np.broadcast_to(last_row, len(rows))
-    for target, first in zip(flat.reshape(shape), firsts, strict=True):
-        cases = rows[first : first + block]
-        target[:-1, : len(cases)] = cases.T
-        target[-1, : len(cases)] = last_values[first : first + block]
+    blocks = flat.reshape(shape).transpose(0, 2, 1)
+    last_values = np.broadcast_to(last_row, n_cases)[:, None]
+    for columns, values in (slice(-1), rows), (slice(-1, None), last_values):
+        blocks[:n_whole, :block, columns] = values[: n_cases - n_left].reshape(n_whole, block, values.shape[1])
+        blocks[n_whole:, :n_left, columns] = values[n_cases - n_left :]
     return flat
 
 

@@ -1,0 +1,1 @@
+"""Growing random trees, and sending rows down them."""
