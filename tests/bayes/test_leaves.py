@@ -94,17 +94,27 @@ def test_a_row_is_predicted_alike_in_any_batch(fitted):
 
 
 def test_a_cases_columns_know_neither_its_target_nor_its_replicates():
-    X, y = patches(1500, 0)
-    own = np.random.default_rng(5).normal(0, 0.5, 1500)
-    X, y = np.tile(X, (2, 1)).astype(np.float32), np.tile(y + own, 2)
-    leaves, columns = find_leaves(X, Labels(y, np.ones(3000), 0))
-    assert abs(np.corrcoef(columns[:1500, 0], own)[0, 1]) < 0.08
-    assert np.corrcoef(leaves(X[:1500])[:, 0], own)[0, 1] > 0.25
+    X, y = patches(3000, 0)
+    own = np.random.default_rng(5).normal(0, 0.5, 3000)
+    rows = np.r_[:3000, :60]
+    X, y = X[rows].astype(np.float32), (y + own)[rows]
+    leaves, columns = find_leaves(X, Labels(y, np.ones(3060), 0))
+    np.testing.assert_array_equal(columns[:60], columns[3000:])
+    assert abs(np.corrcoef(columns[:3000, 0], own)[0, 1]) < 0.06
+    assert np.corrcoef(leaves(X[:3000])[:, 0], own)[0, 1] > 0.12
+
+
+def test_inputs_that_often_repeat_get_no_leaves():
+    X, y = patches(2000, 0)
+    X, weights = X.astype(np.float32), np.where(np.arange(2000) % 10, 1, 8)
+    assert find_leaves(X, Labels(y, np.ones(2000), 0))
+    assert find_leaves(X, Labels(y, weights, 0)) is None
+    assert find_leaves(np.tile(X, (3, 1)), Labels(np.tile(y, 3), np.ones(6000), 0)) is None
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_classes_get_a_column_each_or_one_between_two(n_classes):
-    X, y = patches(1500, 0)
+    X, y = patches(2000, 0)
     classes = np.digitize(y, [0] if n_classes == 2 else [-0.5, 0.5])
     model = BayesianNetClassifier(**SHORT).fit(X, classes)
     assert model._net.features.leaves(model._net.training.inputs.X[:3, :5]).shape == (3, 1 if n_classes == 2 else 3)
@@ -115,3 +125,10 @@ def test_a_smooth_target_gets_no_leaves(noise):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 5)).astype(np.float32)
     assert find_leaves(X, Labels(X[:, 0] + np.sin(X[:, 1]) + rng.normal(0, noise, 2000), np.ones(2000), 0)) is None
+
+
+def test_classes_get_leaves_if_trees_separate_them_and_a_line_does_not():
+    X = np.random.default_rng(0).normal(size=(500, 4)).astype(np.float32)
+    in_corner, over_line = (X[:, :2] > -0.5).all(1), X @ [1, 1, 1, 0] > 0
+    assert find_leaves(X, Labels(in_corner.astype(int), np.ones(500), 2))
+    assert find_leaves(X, Labels(over_line.astype(int), np.ones(500), 2)) is None

@@ -1,14 +1,15 @@
 """A term for local structure: the mean targets of the leaves into which a row falls in some random trees.
 
-A small net is smooth, and misses detail that near rows share. The trees cut both the inputs and their image under a
-learned metric. Each tree leaves out a third of the cases, and a training case consults only the trees that left it out.
+A small net is smooth, and misses detail that near rows share. The trees cut the inputs, and any image of them under
+a learned metric. Each tree leaves out a third of the cases, and a training case consults only those that left it out.
 Nearest neighbours would predict a little better, but a thinned model could not then drop its training rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 from scipy.special import logit
 from sklearn.utils import gen_batches
 
@@ -23,12 +24,15 @@ from esl11bench.pickling import stored
 
 
 class LeafRules(NamedTuple):
-    fewest_cases: int = 1000
+    fewest_cases: int = 400
+    fewest_metric_cases: int = 2000  # with fewer, a learned metric gives the cases' own targets away
     most_inputs: int = 200
     most_classes: int = 32
-    # The share of the variance that quick trees must leave. With less, the net alone does as well or better.
-    least_unexplained_of_number: float = 0.2
-    least_unexplained_of_classes: float = 0.05
+    # Shares of the targets' variance that quick boosted trees leave:
+    most_of_separable: float = 0.15  # classes
+    least_of_rough: float = 0.2  # numbers. With less, the net alone does as well or better
+    most_repeated: float = 0.04  # times the share of the cases that weights and replicates make redundant
+    most_mistakes: float = 0.8  # of the trees on held-out cases, for each one of a linear classifier's
     n_rounds: tuple[int, int] = 16, 32  # in each of which every case is left out by one tree. Fewer for many cases:
     cases_in_all_rounds: int = 400_000
     leaf_cases: int = 2  # at least, so that no leaf holds a single row's target
@@ -51,8 +55,8 @@ def _is_left_out(X: np.ndarray, n_trees: int) -> np.ndarray:
     return (parts[:, None] == np.arange(_N_PARTS)[:, None]).reshape(n_trees, -1)
 
 
-def _coordinates(X: np.ndarray, embedding: Embedding) -> np.ndarray:
-    return np.hstack([embedding(X), X], dtype=np.float32)
+def _coordinates(X: np.ndarray, embedding: Embedding | None) -> np.ndarray:
+    return np.hstack([embedding(X), X], dtype=np.float32) if embedding else X
 
 
 @stored("leaves")
@@ -60,7 +64,7 @@ def _coordinates(X: np.ndarray, embedding: Embedding) -> np.ndarray:
 class Leaves:
     """For classes, a column holds the logit of each one's share. A number has its mean, and the trees' spread."""
 
-    embedding: Embedding
+    embedding: Embedding | None
     forest: Forest
     are_shares: bool
     centres: np.ndarray | float = 0.0  # of the columns, over the training cases
@@ -87,39 +91,65 @@ def _leaf_targets(labels: Labels) -> np.ndarray:
     return np.eye(n_classes)[y] if n_classes > 2 else y[:, None].astype(float)
 
 
-def _learn_embedding(X: np.ndarray, labels: Labels, rng: np.random.Generator) -> Embedding | None:
-    """None unless quick boosted trees leave much of the targets unexplained, and near cases share what they leave."""
-    centred, weights = centred_targets(labels), labels.weights / labels.weights.mean()
-    pilot = fit_pilot(X, centred, weights, rng)
-    least = RULES.least_unexplained_of_classes if labels.n_classes else RULES.least_unexplained_of_number
-    if pilot.unexplained < least:
-        return None
-    neighbours = learn_neighbours(X, centred, weights, pilot, rng)
-    return neighbours.embedding if neighbours else None
+def _redundant_share(X: np.ndarray, weights: np.ndarray) -> float:
+    """By how much Kish's effective number of distinct inputs falls short of the number of cases."""
+    _, inputs = np.unique(row_hashes(X), return_inverse=True)
+    totals = np.bincount(inputs, weights / weights.max())
+    return float(1 - totals.sum() ** 2 / np.square(totals).sum() / len(X))
 
 
-def find_leaves(X: np.ndarray, labels: Labels) -> tuple[Leaves, np.ndarray] | None:
-    """Also return the training cases' columns, none of which holds its own case's target."""
-    n_cases, n_inputs = X.shape
-    if n_cases < RULES.fewest_cases or n_inputs > RULES.most_inputs or labels.n_classes > RULES.most_classes:
-        return None
-    rng = np.random.default_rng(0)
-    embedding = _learn_embedding(X, labels, rng)
-    if embedding is None:
-        return None
-    n_trees = _N_PARTS * int(np.clip(RULES.cases_in_all_rounds // n_cases, *RULES.n_rounds))
+def _linear_mistakes(X: np.ndarray, labels: Labels) -> int:
+    """How many cases least squares on the classes' indicators gets wrong, when each is left out of it."""
+    design = np.column_stack([X, np.ones(len(X))])
+    indicators = np.eye(labels.n_classes)[labels.values]
+    solved = linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T, assume_a="pos").T
+    leverages = np.einsum("ij,ij->i", design, solved)[:, None]
+    held_out = design @ (solved.T @ indicators) - leverages * indicators
+    return np.count_nonzero(held_out.argmax(1) != labels.values)
+
+
+def _grow(X: np.ndarray, labels: Labels, embedding: Embedding | None, rng: np.random.Generator) -> Leaves:
+    n_trees = _N_PARTS * int(np.clip(RULES.cases_in_all_rounds // len(X), *RULES.n_rounds))
     bags = [rng.permutation(np.flatnonzero(~is_out))[: RULES.most_tree_cases] for is_out in _is_left_out(X, n_trees)]
-    if min(map(len, bags)) < RULES.leaf_cases:  # the cases have only a few distinct inputs
-        return None
     coordinates = _coordinates(X, embedding)
     n_candidates = int(np.clip(round(RULES.column_share * coordinates.shape[1]), 1, RULES.most_columns))
     leaf_cases = max(RULES.leaf_cases, len(bags[0]) // RULES.most_leaves)
     grower = Grower(coordinates, _leaf_targets(labels), labels.weights, n_candidates, leaf_cases)
-    forest = Forest.of([grower.grow(np.sort(bag), rng) for bag in bags])
-    columns = Leaves(embedding, forest, labels.n_classes > 0)(X, cases=X)
+    return Leaves(embedding, Forest.of([grower.grow(np.sort(bag), rng) for bag in bags]), labels.n_classes > 0)
+
+
+def _grow_if_promising(X: np.ndarray, labels: Labels) -> Leaves | None:
+    """If quick boosted trees nearly separate the classes, or near cases share what those trees leave unexplained."""
+    rng = np.random.default_rng(0)
+    centred, weights = centred_targets(labels), labels.weights / labels.weights.mean()
+    pilot = fit_pilot(X, centred, weights, rng)
+    # Where noisy targets repeat, it pays the net to tell cases apart by the chance values of their columns.
+    if pilot.unexplained * _redundant_share(X, weights) > RULES.most_repeated:
+        return None
+    is_separable = labels.n_classes > 0 and pilot.unexplained < RULES.most_of_separable
+    may_be_rough = labels.n_classes > 0 or pilot.unexplained > RULES.least_of_rough
+    can_learn_metric = len(X) >= RULES.fewest_metric_cases
+    if may_be_rough and can_learn_metric and (neighbours := learn_neighbours(X, centred, weights, pilot, rng)):
+        return _grow(X, labels, neighbours.embedding, rng)
+    return _grow(X, labels, None, rng) if is_separable else None
+
+
+def find_leaves(X: np.ndarray, labels: Labels) -> tuple[Leaves, np.ndarray] | None:
+    """None where they would not help. Also return the training cases' columns, which hide each case's target."""
+    n_cases, n_inputs = X.shape
+    fewest_cases = RULES.fewest_cases if labels.n_classes else RULES.fewest_metric_cases
+    if n_cases < fewest_cases or n_inputs > RULES.most_inputs or labels.n_classes > RULES.most_classes:
+        return None
+    leaves = _grow_if_promising(X, labels)
+    if leaves is None:
+        return None
+    columns = leaves(X, cases=X)
+    if labels.n_classes:
+        predicted = columns.argmax(1) if labels.n_classes > 2 else columns[:, 0] > 0
+        if np.count_nonzero(predicted != labels.values) >= RULES.most_mistakes * _linear_mistakes(X, labels):
+            return None
     centres, scales = columns.mean(0, dtype=float), columns.std(0, dtype=float).clip(0.1)
-    leaves = Leaves(embedding, forest, labels.n_classes > 0, centres, scales)
-    return leaves, ((columns - centres) / scales).astype(np.float32)
+    return replace(leaves, centres=centres, scales=scales), ((columns - centres) / scales).astype(np.float32)
 
 
 @dataclass(frozen=True)
