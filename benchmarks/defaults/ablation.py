@@ -76,9 +76,7 @@ VARIANTS = {
     "no-constructed-columns": _prior(constructed=False),
     "smoother-start": Variant(constants={"esl11bench.bayes.mcmc.starting._CLASSIFIERS_DECAY": 1.0}, suites=_CLASSES),
     "no-leaves": _prior(leaves=None),
-    "leaves-on-smooth-targets": _changed(
-        "terms.leaves.RULES", least_unexplained_of_number=0.0, least_unexplained_of_classes=0.0
-    ),
+    "leaves-on-smooth-targets": _changed("terms.leaves.RULES", least_of_rough=0.0, most_of_separable=1.0),
     "fewer-trees": _changed("terms.leaves.RULES", n_rounds=(8, 8)),
     "no-lookups": _prior(levels=None),
     "no-floor": _changed("calibration.LIMITS", _CLASSES, most_floor=0),

@@ -216,7 +216,7 @@ def _choose_inputs(specification: Specification, features: Features, scaled: Inp
     if _is_isotropic(prior) or n_inputs > SIZES.most_whitened or n_cases * n_inputs > SIZES.most_dense_values:
         return plain
     inputs = _with_bases(plain._replace(is_whitened=True), labels, specification.deadline)
-    if prior.leaves and time.perf_counter() < specification.deadline:
+    if prior.steps and prior.leaves and time.perf_counter() < specification.deadline:
         return _with_leaves(inputs, labels, LeafTerm(prior.leaves))
     return inputs
 

@@ -65,15 +65,16 @@ class NetPrior:
     direct : GroupPrior or None
         Links from the inputs straight to the outputs. None leaves them out.
     steps : GroupPrior or None
-        The weights out of thresholds in single inputs. None leaves them out.
+        The weights out of thresholds in single inputs. None leaves them out, and the `leaves` too, which are steps
+        in several inputs.
     curves : GroupPrior or None
         The weights out of the basis functions with which the net can curve single inputs. None leaves them out,
         and with them a regressor's uncertainty about trends beyond the training range.
     levels : GroupPrior or None
         The weights that each category of over 16 levels looks up. None gives its 256 commonest levels a column each.
     leaves : GroupPrior or None
-        The weights out of the mean targets of a forest's leaves, on a table where near rows share detail that the
-        net would miss. None leaves them out.
+        The weights out of the mean targets of a forest's leaves, on a table with detail that the net would
+        miss. None leaves them out.
     constructed : bool
         Whether formulas of two numbers, and the mean targets of levels and their combinations, are further inputs
         where the training rows show them to be of use.

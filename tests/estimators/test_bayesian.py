@@ -174,6 +174,17 @@ def test_until_posterior_goes_on_to_the_strict_thresholds():
         assert not model.set_params(n_draws=60).fit(X[:, 1:4], X[:, 0]).diagnostics_["mixed"]
 
 
+def test_until_posterior_lengthens_trajectories_only_if_the_first_draws_mix_slowly(monkeypatch):
+    def n_steps(slow_mixing, **settings):
+        monkeypatch.setattr("esl11bench.bayes.mcmc.schedule._SLOW_MIXING", slow_mixing)
+        model = BayesianNetRegressor((), prior="classic", until="posterior", random_state=0, **settings)
+        return model.fit(X[:, 1:4], X[:, 0])._net.chains[0].tuning.n_steps
+
+    usual = n_steps(0)
+    assert n_steps(100) == pytest.approx(5 * usual)
+    assert n_steps(100, max_steps=256) == usual
+
+
 @pytest.fixture
 def gradient_clock(monkeypatch):
     """A clock on which each of an iteration's gradients takes a millisecond, and all else nearly no time."""

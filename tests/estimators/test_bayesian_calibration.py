@@ -17,7 +17,7 @@ SHORT = {"n_warmup": 30, "n_draws": 30, "max_steps": 16, "random_state": 0}
 
 
 def calibrated_and_plain(X, y):
-    priors = NetPrior(), NetPrior(calibrated=False)
+    priors = NetPrior(leaves=None), NetPrior(leaves=None, calibrated=False)
     return [BayesianNetClassifier(prior=prior, **SHORT).fit(X, y) for prior in priors]
 
 
