@@ -73,7 +73,7 @@ class Design(NamedTuple):
     model: Model
     training: TrainingSet
     first_parameters: np.ndarray  # the family's own
-    was_hurried: bool  # whether the time did not allow the row space, and so any ridge
+    was_hurried: bool  # whether the time did not allow the leaves, or the row space and so any ridge
 
 
 class _Inputs(NamedTuple):
@@ -217,7 +217,7 @@ def _choose_inputs(specification: Specification, features: Features, scaled: Inp
         return plain
     inputs = _with_bases(plain._replace(is_whitened=True), labels, specification.deadline)
     if prior.steps and prior.leaves and time.perf_counter() < specification.deadline:
-        return _with_leaves(inputs, labels, LeafTerm(prior.leaves))
+        return _with_leaves(inputs, labels, LeafTerm(prior.leaves), specification.deadline)
     return inputs
 
 
@@ -264,12 +264,13 @@ def _with_bases(plain: _Inputs, labels: Labels, deadline: float) -> _Inputs:
     return plain._replace(features=features, values=features.from_scaled(plain.values), further_terms=tuple(terms))
 
 
-def _with_leaves(inputs: _Inputs, labels: Labels, term: LeafTerm) -> _Inputs:
+def _with_leaves(inputs: _Inputs, labels: Labels, term: LeafTerm, deadline: float) -> _Inputs:
     """They come after the other terms, whose search they would mislead by explaining the targets in their place."""
     earlier = inputs.values.dense().astype(np.float32, copy=False)
-    found = find_leaves(earlier[:, inputs.of_table.rows], labels)
+    halfway = (time.perf_counter() + deadline) / 2  # the net needs the rest
+    found = find_leaves(earlier[:, inputs.of_table.rows], labels, halfway)
     if found is None:
-        return inputs
+        return inputs._replace(was_hurried=time.perf_counter() > halfway)
     leaves, columns = found
     n_columns = columns.shape[1]
     block = InputBlock(slice(earlier.shape[1], None), np.arange(n_columns), n_columns)

@@ -63,8 +63,8 @@ class Features:
             return Inputs(np.hstack([reduced, self.ridge(reduced)]) if self.ridge else reduced, levels=scaled.levels)
         if self.bases or self.leaves:
             X = scaled.dense().astype(np.float32, copy=False)
-            parts = [*self.bases, self.leaves] if self.leaves else self.bases
-            return Inputs(np.hstack([X, *(part(X) for part in parts)]), levels=scaled.levels)
+            leaves = [self.leaves(X)] if self.leaves else []
+            return Inputs(np.hstack([X, *(basis(X) for basis in self.bases), *leaves]), levels=scaled.levels)
         return scaled
 
     def __call__(self, codes: Matrix) -> Inputs:

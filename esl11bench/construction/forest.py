@@ -73,5 +73,9 @@ class Grower:
             leaves=np.empty((most, self._n_outputs), np.float32),
         )
         n_splits = grow_tree(tree, rows.astype(np.int32), self._cases, self._n_candidates, self._leaf_rows, rng)
-        of_splits = (array[:n_splits].copy() for array in (tree.columns, tree.thresholds, tree.children))
-        return Tree(*of_splits, tree.leaves[: n_splits + 1].copy())
+        return Tree(
+            columns=tree.columns[:n_splits].copy(),
+            thresholds=tree.thresholds[:n_splits].copy(),
+            children=tree.children[:n_splits].copy(),
+            leaves=tree.leaves[: n_splits + 1].copy(),
+        )

@@ -132,3 +132,8 @@ def test_classes_get_leaves_if_trees_separate_them_and_a_line_does_not():
     in_corner, over_line = (X[:, :2] > -0.5).all(1), X @ [1, 1, 1, 0] > 0
     assert find_leaves(X, Labels(in_corner.astype(int), np.ones(500), 2))
     assert find_leaves(X, Labels(over_line.astype(int), np.ones(500), 2)) is None
+
+
+def test_no_tree_is_grown_after_the_deadline():
+    X = np.random.default_rng(0).normal(size=(500, 4)).astype(np.float32)
+    assert find_leaves(X, Labels((X[:, :2] > -0.5).all(1).astype(int), np.ones(500), 2), deadline=0) is None

@@ -5,6 +5,8 @@ a learned metric. Each tree leaves out a third of the cases, and a training case
 Nearest neighbours would predict a little better, but a thinned model could not then drop its training rows.
 """
 
+import math
+import time
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -105,42 +107,52 @@ def _linear_mistakes(X: np.ndarray, labels: Labels) -> int:
     solved = linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T, assume_a="pos").T
     leverages = np.einsum("ij,ij->i", design, solved)[:, None]
     held_out = design @ (solved.T @ indicators) - leverages * indicators
-    return np.count_nonzero(held_out.argmax(1) != labels.values)
+    return int(np.count_nonzero(held_out.argmax(1) != labels.values))
 
 
-def _grow(X: np.ndarray, labels: Labels, embedding: Embedding | None, rng: np.random.Generator) -> Leaves:
+def _grow(
+    X: np.ndarray, labels: Labels, embedding: Embedding | None, rng: np.random.Generator, deadline: float
+) -> Leaves | None:
+    """None if the deadline passes first."""
     n_trees = _N_PARTS * int(np.clip(RULES.cases_in_all_rounds // len(X), *RULES.n_rounds))
-    bags = [rng.permutation(np.flatnonzero(~is_out))[: RULES.most_tree_cases] for is_out in _is_left_out(X, n_trees)]
+    n_tree_cases = min(len(X) - len(X) // _N_PARTS, RULES.most_tree_cases)
+    leaf_cases = max(RULES.leaf_cases, n_tree_cases // RULES.most_leaves)
     coordinates = _coordinates(X, embedding)
     n_candidates = int(np.clip(round(RULES.column_share * coordinates.shape[1]), 1, RULES.most_columns))
-    leaf_cases = max(RULES.leaf_cases, len(bags[0]) // RULES.most_leaves)
     grower = Grower(coordinates, _leaf_targets(labels), labels.weights, n_candidates, leaf_cases)
-    return Leaves(embedding, Forest.of([grower.grow(np.sort(bag), rng) for bag in bags]), labels.n_classes > 0)
+    trees = []
+    for is_left_out in _is_left_out(X, n_trees):
+        if time.perf_counter() > deadline:
+            return None
+        cases = rng.permutation(np.flatnonzero(~is_left_out))[: RULES.most_tree_cases]
+        trees.append(grower.grow(np.sort(cases), rng))
+    return Leaves(embedding, Forest.of(trees), labels.n_classes > 0)
 
 
-def _grow_if_promising(X: np.ndarray, labels: Labels) -> Leaves | None:
+def _grow_if_promising(X: np.ndarray, labels: Labels, deadline: float) -> Leaves | None:
     """If quick boosted trees nearly separate the classes, or near cases share what those trees leave unexplained."""
     rng = np.random.default_rng(0)
     centred, weights = centred_targets(labels), labels.weights / labels.weights.mean()
-    pilot = fit_pilot(X, centred, weights, rng)
+    table = X.astype(float)
+    pilot = fit_pilot(table, centred, weights, rng)
     # Where noisy targets repeat, it pays the net to tell cases apart by the chance values of their columns.
     if pilot.unexplained * _redundant_share(X, weights) > RULES.most_repeated:
         return None
     is_separable = labels.n_classes > 0 and pilot.unexplained < RULES.most_of_separable
     may_be_rough = labels.n_classes > 0 or pilot.unexplained > RULES.least_of_rough
-    can_learn_metric = len(X) >= RULES.fewest_metric_cases
-    if may_be_rough and can_learn_metric and (neighbours := learn_neighbours(X, centred, weights, pilot, rng)):
-        return _grow(X, labels, neighbours.embedding, rng)
-    return _grow(X, labels, None, rng) if is_separable else None
+    can_learn_metric = len(X) >= RULES.fewest_metric_cases and time.perf_counter() < deadline
+    if may_be_rough and can_learn_metric and (neighbours := learn_neighbours(table, centred, weights, pilot, rng)):
+        return _grow(X, labels, neighbours.embedding, rng, deadline)
+    return _grow(X, labels, None, rng, deadline) if is_separable else None
 
 
-def find_leaves(X: np.ndarray, labels: Labels) -> tuple[Leaves, np.ndarray] | None:
+def find_leaves(X: np.ndarray, labels: Labels, deadline: float = math.inf) -> tuple[Leaves, np.ndarray] | None:
     """None where they would not help. Also return the training cases' columns, which hide each case's target."""
     n_cases, n_inputs = X.shape
     fewest_cases = RULES.fewest_cases if labels.n_classes else RULES.fewest_metric_cases
     if n_cases < fewest_cases or n_inputs > RULES.most_inputs or labels.n_classes > RULES.most_classes:
         return None
-    leaves = _grow_if_promising(X, labels)
+    leaves = _grow_if_promising(X, labels, deadline)
     if leaves is None:
         return None
     columns = leaves(X, cases=X)
