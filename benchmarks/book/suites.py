@@ -18,7 +18,7 @@ from esl11bench.harness.stats.ranks import rank_rows
 
 NET = "bayesian-net"
 OURS = {
-    "stack": "Our [stack](docs/stack.md) of the net, boosted trees and a forest",
+    "stack": "Our [stack](docs/stack.md) of the net, a Gaussian process and trees",
     NET: "Our [Bayesian net](docs/estimators.md) alone",
 }
 _RIVALS = "catboost", "catboost-tuned", "boosted-trees", "deep-ensemble", "svm", "gaussian-process", "logistic"

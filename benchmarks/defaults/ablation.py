@@ -1,5 +1,6 @@
 """Change one default of the Bayesian net at a time, and show what that does to the test log loss.
 
+    python -m benchmarks.defaults.ablation                    # rewrites the table in docs/sampler.md
     python -m benchmarks.defaults.ablation tabular --splits 3
     python -m benchmarks.defaults.ablation wide --variants classic,no-ridge
 
@@ -8,15 +9,18 @@ A figure above 1 is worse than the default. For a continuous target it is the ex
 
 import math
 import pkgutil
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cache
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.defaults.fitting import development_sets, fit, parser_for
-from esl11bench import GroupPrior, NetPrior
+from benchmarks.defaults.fitting import PAGE, development_sets, fit, parser_for
+from benchmarks.manual import markdown_table, measured_here, write_table
+from esl11bench import GroupPrior, NetPrior, load_dataset
 from esl11bench.bayes.priors import CLASSIC_CLASSIFIER, without_relevances
 from esl11bench.harness.data.dataset import Dataset
 
@@ -92,6 +96,24 @@ VARIANTS = {
     **{f"{noise}-noise": Variant({"noise": noise}, suites=_CONTINUOUS) for noise in ("gaussian", "student", "varying")},
 }
 
+# The manual's rows: what each says of a variant, and the development sets on which that part of the model matters.
+_SMALL_NUMBERS = "yacht", "energy"
+SHOWN = {
+    "no-thresholds": ("No thresholds or leaves", ("wall-robot-navigation", "sick", *_SMALL_NUMBERS)),
+    "no-curves": ("No curves", ("sick", "phoneme", *_SMALL_NUMBERS)),
+    "no-leaves": ("No leaves", ("kr-vs-kp", "sick", "phoneme", "letter", "protein")),
+    "no-constructed-columns": ("No constructed columns", ("protein",)),
+    "no-lookups": ("A column for each level", ("eucalyptus",)),
+    "no-averaging": ("No averaging of logits", ("tic-tac-toe", "vehicle", "kr-vs-kp")),
+    "no-floor": ("No probability floor", ("tic-tac-toe", "kr-vs-kp")),
+    "no-ridge": ("No ridge", ("colon", "lung_small", "Yale")),
+    "no-warp": ("No warp", _SMALL_NUMBERS),
+    "no-skew": ("No skew", _SMALL_NUMBERS),
+    "gaussian-noise": ("Gaussian noise", _SMALL_NUMBERS),
+    "smooth-start": ("A start with no held-out rows", _SMALL_NUMBERS),
+}
+_FEW_ROWS = 1500  # with fewer, a set has three splits in the manual's table, and otherwise one
+
 
 def _means(data: Dataset, n_splits: int, variant: Variant) -> np.ndarray:
     """The log loss, on a scale where ratios make sense, and the processor time."""
@@ -102,7 +124,26 @@ def _means(data: Dataset, n_splits: int, variant: Variant) -> np.ndarray:
     return np.array([log_loss if data.task == "classification" else math.exp(log_loss), seconds])
 
 
-def main(arguments: list[str] | None = None) -> None:
+@cache
+def _shown_loss(dataset: str, variant: str | None) -> float:
+    data = load_dataset(dataset)
+    print(dataset, variant or "default", flush=True)
+    return _means(data, 3 if len(data.y) < _FEW_ROWS else 1, VARIANTS[variant] if variant else Variant())[0]
+
+
+def rewrite_page() -> None:
+    measured = measured_here()
+    rows = []
+    for variant, (change, datasets) in SHOWN.items():
+        ratios = [f"`{name}` {_shown_loss(name, variant) / _shown_loss(name, None):.2f}" for name in datasets]
+        rows.append([change, ", ".join(ratios)])
+    table = markdown_table(["Change", "Log loss over the default's"], rows, n_left=2)
+    write_table(PAGE, "ablation", f"{table}\n\n{measured}.")
+
+
+def main(arguments: list[str]) -> None:
+    if not arguments:
+        return rewrite_page()
     parser = parser_for(__doc__)
     parser.add_argument("--variants", metavar="A,B", help=f"default: those that apply, of {', '.join(VARIANTS)}")
     options = parser.parse_args(arguments)
@@ -128,4 +169,4 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -9,9 +9,12 @@ from typing import NamedTuple
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from benchmarks.manual import ROOT
 from esl11bench import BayesianNetClassifier, BayesianNetRegressor, load_dataset
 from esl11bench.harness.data.dataset import Dataset, take_rows
 from esl11bench.harness.data.suites import SUITES, suite_names
+
+PAGE = ROOT / "docs" / "sampler.md"
 
 
 class Trial(NamedTuple):

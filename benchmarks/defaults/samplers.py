@@ -10,13 +10,12 @@ import sys
 
 import numpy as np
 
-from benchmarks.defaults.fitting import development_sets, fit, parser_for
-from benchmarks.manual import ROOT, markdown_table, measured_here, write_table
+from benchmarks.defaults.fitting import PAGE, development_sets, fit, parser_for
+from benchmarks.manual import markdown_table, measured_here, write_table
 from esl11bench import load_dataset
 from esl11bench.harness.data.dataset import Dataset, take_rows
 from esl11bench.harness.report.text import fixed, number
 
-PAGE = ROOT / "docs" / "sampler.md"
 SETS = "power", "phoneme", "cmc"  # those of the page
 HEADER = "Set", "Training rows", "Log loss: exact", "Minibatch", "Spread: exact", "Minibatch"
 

@@ -1,6 +1,6 @@
 """The time to predict one row from a thinned model, beside scikit-learn's logistic regression on the same row.
 
-python -m benchmarks.defaults.serving
+python -m benchmarks.defaults.serving    # rewrites the table in docs/estimators.md
 """
 
 import timeit
@@ -11,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from esl11bench import BayesianNetClassifier, load_dataset
+from benchmarks.manual import ROOT, markdown_table, measured_here, write_table
+from esl11bench import BayesianNetClassifier
 
 _DRAWS = 50
 
@@ -21,15 +22,16 @@ def _milliseconds(predict: Callable[[object], object], row: object) -> float:
 
 
 def main() -> None:
+    measured = measured_here()
     frame, y = load_breast_cancer(return_X_y=True, as_frame=True)
-    for form, X in ("array", frame.to_numpy()), ("DataFrame", frame):
+    rows = []
+    for form, X in ("An array", frame.to_numpy()), ("A DataFrame", frame):
         ours = BayesianNetClassifier(random_state=0).fit(X, y).thin(_DRAWS)
         peer = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y)
-        ours_ms, peer_ms = (_milliseconds(model.predict_proba, X[:1]) for model in (ours, peer))
-        print(f"breast cancer, {form}: {ours_ms:.2f} ms, and logistic regression {peer_ms:.2f} ms")
-    credit = load_dataset("credit-approval")
-    ours = BayesianNetClassifier(random_state=0).fit(credit.X, credit.y).thin(_DRAWS)
-    print(f"credit-approval, with categories: {_milliseconds(ours.predict_proba, credit.X[:1]):.2f} ms")
+        rows.append([form, *(f"{_milliseconds(model.predict_proba, X[:1]):.1f} ms" for model in (ours, peer))])
+    table = markdown_table(["The row is", f"The net, with {_DRAWS} draws", "Logistic regression"], rows)
+    print(table)
+    write_table(ROOT / "docs" / "estimators.md", "serving", f"{table}\n\n{measured}.")
 
 
 if __name__ == "__main__":
