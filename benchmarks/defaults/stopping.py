@@ -44,8 +44,8 @@ def main(arguments: list[str]) -> None:
                 flush=True,
             )
     summary = (
-        f"Of {n_fits} fits, {len(verdicts)} were `ok`. Of those, {sum(verdicts)} were within {_SHARE:.0%} or {_MARGIN} of "
-        f"the long run, and the worst was {worst:.0%} above it.\n{measured}."
+        f"Of {n_fits} fits, {len(verdicts)} were `ok`. Of those, {sum(verdicts)} were within {_SHARE:.0%} or {_MARGIN} "
+        f"of the long run, and the worst was {worst:.0%} above it.\n{measured}."
     )
     print(summary)
     if not arguments:
