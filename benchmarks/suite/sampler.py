@@ -110,7 +110,7 @@ class Efficiency:
 class OtherTables:
     """Whole default fits down the paths that the screened sets' shapes do not take."""
 
-    params = ["regression", "many-rows", "large-categories", "images"]
+    params = ["regression", "rough-target", "many-rows", "large-categories", "images"]
     param_names = ["table"]
     timeout = 900
 
@@ -124,6 +124,10 @@ class OtherTables:
             self.model = esl11bench.BayesianNetRegressor(random_state=0)
             self.X, _ = generated(500, 6)
             self.y = np.sin(self.X[:, 0]) * self.X[:, 1] + 0.05 * np.random.default_rng(1).normal(size=len(self.X))
+        elif table == "rough-target":
+            self.model = esl11bench.BayesianNetRegressor(random_state=0)
+            self.X, _ = generated(3000, 4)
+            self.y = np.sin(4 * self.X[:, :3]).prod(1) + 0.1 * np.random.default_rng(1).normal(size=len(self.X))
         elif "sampler" not in self.model.get_params():
             raise NotImplementedError("Without minibatches, these would take minutes")
         elif table == "images":
