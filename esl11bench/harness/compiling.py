@@ -6,12 +6,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from joblib import cpu_count
 from scipy import sparse
 
+from esl11bench.construction.forest import Forest, Grower
 from esl11bench.harness.study.building import locate
 from esl11bench.kernels.jit.progress import compile_progress
 
@@ -36,12 +37,22 @@ class TinyFit(NamedTuple):
         getattr(model, self.then)(X)
 
 
+class OneTree:
+    """It stands in for a Bayesian net, which grows trees only on hundreds of rows."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        grower = Grower(X, y[:, None], np.ones(len(y)), n_candidates=1, leaf_rows=1)
+        self.predict = Forest.of([grower.grow(np.arange(len(y)), np.random.default_rng(0))])
+        return self
+
+
 _SHORT_CHAIN = {"hidden_layer_sizes": 2, "n_warmup": 12, "n_draws": 20, "n_chains": 1, "n_jobs": 2, "random_state": 0}
 _ONE_EPOCH = {"hidden_layer_sizes": 2, "max_epochs": 1, "random_state": 0}
 _DIGITS = "esl11bench.digits"
 
 COMMON_FITS = [
     TinyFit("Bayesian nets", "esl11bench:BayesianNetRegressor", _SHORT_CHAIN, "predict_interval"),
+    TinyFit("Random trees", f"{__name__}:OneTree"),
     TinyFit("Descent in batches", "esl11bench:NeuralNetClassifier", _ONE_EPOCH),
     TinyFit("Descent row by row", "esl11bench:NeuralNetClassifier", _ONE_EPOCH | {"batch_size": 1}),
     TinyFit("Descent on sparse rows", "esl11bench:NeuralNetClassifier", _ONE_EPOCH, is_sparse=True),
@@ -49,7 +60,6 @@ COMMON_FITS = [
     TinyFit("Projection pursuit", "esl11bench:ProjectionPursuitRegressor", {"n_terms": 1, "random_state": 0}),
 ]
 OTHER_FITS = [
-    TinyFit("Random trees", "esl11bench:StackedClassifier", {"estimators": ["forest"], "n_folds": 2}),
     TinyFit("Diffusion trees", "esl11bench:DiffusionTreeClassifier", {"n_chains": 1, "n_warmup": 2, "n_draws": 2}),
     TinyFit("Gaussian kernel machines", f"{_DIGITS}.machines.kernel:KernelMachine"),
     TinyFit("Polynomial kernel machines", f"{_DIGITS}.machines.virtual:VirtualMachine", {"jitter": 1}),
