@@ -17,7 +17,8 @@ N_FIRST = 2
 @pytest.fixture(scope="module")
 def net():
     X = np.random.default_rng(0).normal(size=(30, 3))
-    return BayesianNetRegressor(4, n_chains=1, n_warmup=20, n_draws=N_FIRST, random_state=0).fit(X, X[:, 0] ** 2)._net
+    model = BayesianNetRegressor(4, n_chains=1, n_warmup=20, n_draws=N_FIRST, max_steps=16, random_state=0)
+    return model.fit(X, X[:, 0] ** 2)._net
 
 
 def transition_of(net, **changes):
@@ -46,7 +47,18 @@ def test_a_call_may_end_in_mid_trajectory(net):
     [chain] = net.chains
     ticks = []
     broken = chain.extended(transition_of(net, steps_at_once=1, gradients_per_call=1), 3, 1000, ticks.append)
-    unbroken = chain.extended(transition_of(net), 3, 1000, lambda _: None)
+    unbroken = chain.extended(transition_of(net, steps_at_once=1), 3, 1000, lambda _: None)
     assert sum(ticks) == 3
     assert len(ticks) == broken.draws.n_steps[N_FIRST:].sum() > 3
-    np.testing.assert_allclose(broken.draws.parameters, unbroken.draws.parameters, atol=1e-3)
+    np.testing.assert_array_equal(broken.draws.parameters, unbroken.draws.parameters)
+
+
+def test_steps_taken_singly_or_together_lead_to_one_place(net):
+    """They round differently, and every step magnifies that. So each start gets one short trajectory."""
+    [chain] = net.chains
+    n_accepted = chain.n_accepted
+    for _ in range(5):
+        singly = chain.extended(transition_of(net, steps_at_once=1), 1, 1000, lambda _: None)
+        chain = chain.extended(transition_of(net), 1, 1000, lambda _: None)
+        np.testing.assert_allclose(singly.draws.parameters[-1], chain.draws.parameters[-1], atol=1e-3)
+    assert chain.n_accepted > n_accepted

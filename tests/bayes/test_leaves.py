@@ -60,19 +60,20 @@ def patches(n_rows, seed):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return BayesianNetRegressor(**SHORT).fit(*patches(2000, 0))
+    """Its chains have their default length, since the intervals and `loo` of unconverged ones are too good."""
+    return BayesianNetRegressor(random_state=0).fit(*patches(3000, 0))
 
 
 def test_leaves_lower_the_error_of_a_rough_target_and_intervals_hold(fitted):
     new, truth = patches(2000, 1)
-    without = BayesianNetRegressor(prior=NetPrior(leaves=None), **SHORT).fit(*patches(2000, 0))
+    without = BayesianNetRegressor(prior=NetPrior(leaves=None), random_state=0).fit(*patches(3000, 0))
     assert np.std(fitted.predict(new) - truth) < 0.9 * np.std(without.predict(new) - truth)
     low, high = fitted.predict_interval(new, 0.9).T
     assert 0.86 < np.mean((low <= truth) & (truth <= high)) < 0.95
 
 
 def test_held_out_predictions_are_as_far_off_as_those_of_new_rows(fitted):
-    (_, y), (new, truth) = patches(2000, 0), patches(2000, 1)
+    (_, y), (new, truth) = patches(3000, 0), patches(2000, 1)
     assert np.std(fitted.loo_predict() - y) == pytest.approx(np.std(fitted.predict(new) - truth), rel=0.12)
 
 
@@ -81,8 +82,8 @@ def test_an_idle_column_has_little_relevance(fitted):
 
 
 def test_a_thinned_model_predicts_alike_and_holds_no_row(fitted):
-    X, _ = patches(2000, 0)
-    stored = pickle.dumps(fitted.thin(40))
+    X, _ = patches(3000, 0)
+    stored = pickle.dumps(fitted.thin(fitted._net.n_draws))
     np.testing.assert_allclose(pickle.loads(stored).predict(X[:50] + 0.01), fitted.predict(X[:50] + 0.01), atol=1e-5)
     rows = fitted._net.training.inputs.X[:, :5]
     assert not any(row.tobytes() in stored for row in rows[:200])
