@@ -5,7 +5,7 @@ from typing import Any
 
 from esl11bench.migrations.modules import find_old_modules
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `--help` and `report` start without Numba.
 _HOMES = {
