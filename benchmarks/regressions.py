@@ -1,14 +1,15 @@
 """How often `diff` fails an honest repeat, and how often it catches a loss. Every verdict is that of the real code.
 
-python -m benchmarks.regressions [--repeats 200] [--seeds 8] [--only simulated|real]
+python -m benchmarks.regressions [--only simulated|real] writes the tables of docs/tracking.md.
 """
 
 import argparse
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -23,12 +24,16 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
+from benchmarks.manual import ROOT, markdown_table, measured_here, write_table
 from esl11bench.harness.report.diff import compare_studies
 from esl11bench.harness.results.manifest import DatasetInfo, Entry, Manifest, MethodInfo
 from esl11bench.harness.results.records import Cell, Identity, Record, Targets
 from esl11bench.harness.results.study import StoredStudy
 from esl11bench.harness.stats.metrics import Predictions, take
 
+PAGE = ROOT / "docs" / "tracking.md"
+N_REPEATS = 200  # of each simulated scenario
+N_SEEDS = 8  # of each real model
 N_ROWS, N_FOLDS = 1000, 5
 FOLDS = np.arange(N_ROWS) % N_FOLDS
 ERROR_RATE = 0.15
@@ -101,10 +106,15 @@ class Scenario:
     loss: float = 0.0  # added to the error rate, or the share by which the squared error grows
     n_worse: int = 0  # how many sets have the loss
 
-    def __str__(self) -> str:
-        kind = "regression" if self.is_regression else f"disagreement {self.disagreement:.0%}"
-        change = f"loss {self.loss:g} on {self.n_worse}" if self.n_worse else "honest"
-        return f"{self.n_sets} sets, {self.n_methods} methods, {kind}, {change}"
+    def described(self) -> list[str]:
+        """The change, the disagreement, and the numbers of sets and methods."""
+        change = "Only other random numbers"
+        if self.n_worse and self.is_regression:
+            change = f"Squared error up by {self.loss:.0%}, on {self.n_worse} of the sets"
+        elif self.n_worse:
+            change = f"Error rate up to {ERROR_RATE + self.loss:.1%}, on {self.n_worse} of the sets"
+        disagreement = "regression" if self.is_regression else f"{self.disagreement:.0%}"
+        return [change, disagreement, str(self.n_sets), str(self.n_methods)]
 
     def _fit(self, truth: np.ndarray, difficulty: np.ndarray, loss: float, rng: np.random.Generator) -> Predictions:
         boundary = -ndtri(ERROR_RATE)
@@ -155,12 +165,12 @@ SCENARIOS = [
 ]
 # Each keeps one seed for all its folds and sets, so that its luck does not average out.
 MODELS: dict[str, Callable[[int], BaseEstimator]] = {
-    "random forest": lambda seed: RandomForestClassifier(25, min_samples_leaf=3, random_state=seed),
-    "one randomised tree": lambda seed: DecisionTreeClassifier(max_features=3, min_samples_leaf=5, random_state=seed),
-    "linear SGD": lambda seed: SGDClassifier("log_loss", alpha=0.01, random_state=seed),
-    "small net": lambda seed: MLPClassifier(16, learning_rate_init=0.02, max_iter=25, random_state=seed),
-    "extra trees, regression": lambda seed: ExtraTreesRegressor(15, min_samples_leaf=3, random_state=seed),
-    "small net, regression": lambda seed: MLPRegressor(
+    "Random forest": lambda seed: RandomForestClassifier(25, min_samples_leaf=3, random_state=seed),
+    "One randomised tree": lambda seed: DecisionTreeClassifier(max_features=3, min_samples_leaf=5, random_state=seed),
+    "Linear SGD": lambda seed: SGDClassifier("log_loss", alpha=0.01, random_state=seed),
+    "Small net": lambda seed: MLPClassifier(16, learning_rate_init=0.02, max_iter=25, random_state=seed),
+    "Extra trees, regression": lambda seed: ExtraTreesRegressor(15, min_samples_leaf=3, random_state=seed),
+    "Small net, regression": lambda seed: MLPRegressor(
         hidden_layer_sizes=16, learning_rate_init=0.02, max_iter=25, random_state=seed
     ),
 }
@@ -175,36 +185,63 @@ def cross_validated(model: BaseEstimator, set_number: int) -> Predictions:
     return from_chances(y, cross_val_predict(model, X, y, cv=folds, method="predict_proba")[:, 1])
 
 
-def real_rates(make: Callable[[int], BaseEstimator], n_seeds: int) -> Iterator[str]:
+class Rates(NamedTuple):
+    """Of one real model. The first and the last are for classifiers only."""
+
+    disagreement: float | None
+    false_on_ten: float
+    false_on_one: float
+    caught: float | None
+
+
+def real_rates(make: Callable[[int], BaseEstimator]) -> Rates:
     """Over every ordered pair of seeds, which are not independent of each other."""
     rng = np.random.default_rng(0)
-    runs = [[cross_validated(make(seed), number) for number in range(10)] for seed in range(n_seeds)]
+    runs = [[cross_validated(make(seed), number) for number in range(10)] for seed in range(N_SEEDS)]
     pairs = list(permutations(runs, 2))
 
-    def rate(compared: Sequence[tuple[list[Predictions], list[Predictions]]]) -> str:
+    def rate(compared: Sequence[tuple[list[Predictions], list[Predictions]]]) -> float:
         studies = ((stored({"model": old}, rng), stored({"model": new}, rng)) for old, new in compared)
-        return f"{np.mean([compare_studies(*both).is_regression for both in studies]):.1%} of {len(compared)}"
+        return float(np.mean([compare_studies(*both).is_regression for both in studies]))
 
-    yield f"honest on 10 sets {rate(pairs)}"
-    yield f"honest on 1 set {rate([([old[n]], [new[n]]) for old, new in pairs for n in range(0, 10, 3)])}"
-    if not is_regressor(make(0)):
-        worse = [(old, [*(with_more_mistakes(one, 0.01, rng) for one in new[:9]), new[9]]) for old, new in pairs]
-        yield f"loss 0.01 on 9 {rate(worse)}"
-        differences = [one.predicted != other.predicted for pair in pairs for one, other in zip(*pair, strict=True)]
-        yield f"disagreement {np.mean(differences):.1%}"
+    false_on_ten = rate(pairs)
+    false_on_one = rate([([old[n]], [new[n]]) for old, new in pairs for n in range(0, 10, 3)])
+    if is_regressor(make(0)):
+        return Rates(None, false_on_ten, false_on_one, None)
+    worse = [(old, [*(with_more_mistakes(one, 0.01, rng) for one in new[:9]), new[9]]) for old, new in pairs]
+    differences = [one.predicted != other.predicted for pair in pairs for one, other in zip(*pair, strict=True)]
+    return Rates(float(np.mean(differences)), false_on_ten, false_on_one, rate(worse))
+
+
+def simulated_table() -> str:
+    rows = []
+    for scenario in SCENARIOS:
+        rows.append([*scenario.described(), f"{scenario.failure_rate(N_REPEATS):.1%}"])
+        print(*rows[-1], sep="; ", flush=True)
+    return markdown_table(["Change", "Disagreement", "Sets", "Methods", "`diff` fails"], rows)
+
+
+def real_table() -> str:
+    rows, rates = [], []
+    for name, make in MODELS.items():
+        rates.append(real_rates(make))
+        rows.append([name, *("" if rate is None else f"{rate:.1%}" for rate in rates[-1])])
+        print(*rows[-1], sep="; ", flush=True)
+    on_ten, on_one = np.mean([(one.false_on_ten, one.false_on_one) for one in rates], axis=0)
+    rows.append(["Mean", "", f"{on_ten:.1%}", f"{on_one:.1%}", ""])
+    header = ["Model", "Disagreement", "False alarms, 10 sets", "False alarms, 1 set"]
+    return markdown_table([*header, "Catches one point on 9 of 10 sets"], rows)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    tables = {"simulated": simulated_table, "real": real_table}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=200, help="of each simulated scenario")
-    parser.add_argument("--seeds", type=int, default=8, help="of each real model")
-    parser.add_argument("--only", choices=["simulated", "real"])
+    parser.add_argument("--only", choices=list(tables))
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore", ConvergenceWarning)
-    for scenario in SCENARIOS if options.only != "real" else []:
-        print(f"{scenario}: fails {scenario.failure_rate(options.repeats):.1%} of {options.repeats}", flush=True)
-    for name, make in MODELS.items() if options.only != "simulated" else []:
-        print(f"{name}: {'; '.join(real_rates(make, options.seeds))}", flush=True)
+    measured = measured_here()
+    for name in [options.only] if options.only else tables:
+        write_table(PAGE, name, f"{tables[name]()}\n\n{measured}.")
 
 
 if __name__ == "__main__":

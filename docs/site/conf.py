@@ -9,7 +9,6 @@ import re
 import sys
 from pathlib import Path
 
-from pygments.lexers.special import TextLexer
 from sphinx.application import Sphinx
 
 import esl11bench
@@ -57,4 +56,3 @@ def add_navigation(app: Sphinx, name: str, source: list[str]) -> None:
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", add_navigation)
-    app.add_lexer("mermaid", TextLexer)  # drawing it would need a script from the network

@@ -101,8 +101,9 @@ def list_pages(app: Sphinx, name: str, source: list[str]) -> None:
 
 
 def skip_fields(_app: Sphinx, _kind: str, _name: str, member: object, _skip: bool, _options: object) -> bool | None:
-    """A dataclass's fields are already its parameters."""
-    return None if callable(member) or isinstance(member, property | cached_property) else True
+    """The class's docstring lists its fields, and any properties that have no docstring of their own."""
+    is_explained_property = isinstance(member, property | cached_property) and member.__doc__
+    return None if callable(member) or is_explained_property else True
 
 
 def adapt_docstring(_app: Sphinx, _kind: str, _name: str, member: object, _options: object, lines: list[str]) -> None:
@@ -112,6 +113,8 @@ def adapt_docstring(_app: Sphinx, _kind: str, _name: str, member: object, _optio
         lines[:] = [re.sub(r":\w+:`(.*?) <.*?>`", r"\1", summary), "", "This is scikit-learn's method.", ""]
     # In a shape such as (n_samples, k_), the underscore would make a link.
     lines[:] = [re.sub(r"of shape \(.*?\)", lambda shape: re.sub(r"_\b", r"\\_", shape[0]), line) for line in lines]
+    # A docstring names a page by its file, which suits `help()`.
+    lines[:] = [re.sub(r"\b(docs/\w+)\.md\b", r":doc:`/\1`", line) for line in lines]
 
 
 def setup(app: Sphinx) -> None:

@@ -35,7 +35,9 @@ def _published(names: list[str]) -> list[str]:
 
 @datasets.command("list")
 def list_datasets(data_dir: DataDir = None) -> None:
-    """Show every data set, with its source and terms, and whether its files are here.
+    """Show every data set, with its source and terms.
+
+    The list also says whether each set's files are here.
 
     Example: esl11bench datasets list
     """
@@ -73,7 +75,9 @@ def list_datasets(data_dir: DataDir = None) -> None:
 
 @datasets.command()
 def fetch(names: Annotated[list[str], Argument(metavar="NAME...")], data_dir: DataDir = None) -> None:
-    """Download data sets, or whole suites, to the cache, replacing any damaged files.
+    """Download data sets, or whole suites, to the cache.
+
+    Damaged files are replaced.
 
     Example: esl11bench datasets fetch arcene madelon
     """

@@ -9,7 +9,9 @@ _CURE = "Set ESL11BENCH_KERNEL_CACHE to a folder that can be written."
 
 
 def compile_now() -> None:
-    """Compile every kernel now, so that no later fit on this machine waits for it.
+    """Compile every kernel now.
+
+    No later fit on this machine then waits for that.
 
     Example: esl11bench compile
     """

@@ -65,7 +65,9 @@ def report(
     focus: Annotated[list[str] | None, Option(metavar="METHOD", help="Test this method against each rival.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Write a new results folder here.")] = None,
 ) -> None:
-    """Rebuild the tables and figures from stored cells: merged, cut down or ranked anew. Nothing is fitted.
+    """Rebuild the tables and figures from stored cells.
+
+    They can be merged, cut down or ranked anew. Nothing is fitted.
 
     Without --out, one folder's own report is rewritten, and several folders are only printed. No cell is ever changed.
 
@@ -91,7 +93,9 @@ def history(
     datasets: Datasets = None,
     out: Annotated[Path, Option(metavar="DIR", help="For the table, the plot and their page.")] = Path("history"),
 ) -> None:
-    """Show scores and times across runs, as a table and a plot, in the order of their git commits or else as given.
+    """Show scores and times across runs, as a table and a plot.
+
+    The runs are in the order of their git commits, or else as given.
 
     Example: esl11bench history results/monday results/tuesday
     """
@@ -115,9 +119,9 @@ def diff(
     larger: Annotated[float, Option(metavar="RATIO", help="How many times more memory fails.")] = 1.25,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write a summary in Markdown here.")] = None,
 ) -> None:
-    """Show what got worse, slower or larger, failed or vanished between two results folders.
+    """Find regressions between two results folders.
 
-    Exits with 1 on a regression.
+    Shows what got worse, slower or larger, failed or vanished. Exits with 1 on a regression.
 
     Example: esl11bench diff results/before results/after --markdown summary.md
     """

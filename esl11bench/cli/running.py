@@ -125,7 +125,9 @@ def run(
     client: Scheduler = None,
     settings: Assignments = None,
 ) -> None:
-    """Run a study, skipping the cells that are already stored, and write its report.
+    """Run a study, and write its report.
+
+    Cells that are already stored are skipped.
 
     \b
     Examples:

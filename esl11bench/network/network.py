@@ -120,10 +120,12 @@ class Network:
 
     @property
     def n_inputs(self) -> int:
+        """The length of a row of data."""
         return math.prod(self.input_shape)
 
     @property
     def n_outputs(self) -> int:
+        """The units of the last layer."""
         return math.prod(self.shapes[-1])
 
     @property

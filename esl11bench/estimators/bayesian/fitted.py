@@ -213,7 +213,7 @@ class BayesianNet(SampledNet):
         xarray.DataTree
             The posterior holds each group's scale, the family's own parameters, the total log likelihood, and the
             predictions on which R-hat is based. Weights are left out, as they are not identified. The group
-            `log_likelihood` has each row's log density, without its weight, for ArviZ's `loo` and `compare`. The
+            `log_likelihood` has each row's log density, without its weight, for `arviz.loo` and `arviz.compare`. The
             coordinates `row` and `observation` are positions in the training table.
         """
         check_is_fitted(self)

@@ -104,24 +104,29 @@ class Dataset:
 
     @property
     def fixed_splits(self) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
+        """The training rows and the test rows of each split that the set comes with."""
         if self.n_train is None:
             return self.draws
         return ((np.arange(self.n_train), np.arange(self.n_train, len(self.y))),)
 
     @property
     def X_train(self) -> Any:
+        """The training inputs of the first fixed split."""
         return take_rows(self.X, self._first_split()[0])
 
     @property
     def y_train(self) -> np.ndarray:
+        """The training targets of the first fixed split."""
         return self.y[self._first_split()[0]]
 
     @property
     def X_test(self) -> Any:
+        """The test inputs of the first fixed split."""
         return take_rows(self.X, self._first_split()[1])
 
     @property
     def y_test(self) -> np.ndarray:
+        """The test targets of the first fixed split."""
         return self.y[self._first_split()[1]]
 
     def _first_split(self) -> tuple[np.ndarray, np.ndarray]:
