@@ -1,6 +1,6 @@
 """The default net on large tables: how it grows with the rows, and what large categories cost beside a revision's net.
 
-The revision is the one that PEER_REVISION names, or else the last release. It is stopped at twelve times our time.
+The revision is the one that PEER_REVISION names, or else 7007bd7. It is stopped at twelve times our time.
 """
 
 import os
