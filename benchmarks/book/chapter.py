@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from benchmarks.book.store import BOOK, STORED, WINNER_FOLDS, Store
-from benchmarks.book.wording import cells, code, doubt, mean, percent, provenance, seconds, with_notes
+from benchmarks.book.wording import cells, code, doubt, mean, percent, processors, provenance, seconds, with_notes
 from benchmarks.manual import markdown_table
 from esl11bench import load_dataset
 from esl11bench.harness.report.analysis import Analysis
@@ -141,15 +141,15 @@ def _digits(store: Store, method: str, *more: Callable[[dict[str, float]], str])
 
 
 def mnist_full(store: Store) -> str:
-    rows = [[row.system, code(row.method), row.error, *_digits(store, row.method)] for row in mnist_rows()]
+    def line(system: str, method: str, published: str) -> list[str]:
+        commit = store.made(method).commit if store.state(method) == STORED else ""
+        return [system, code(method), published, *_digits(store, method), commit]
+
+    rows = [line(row.system, row.method, row.error) for row in mnist_rows()]
     listed = {row.method for row in mnist_rows()}
-    rows += [
-        ["Not in the published table", code(name), "", *_digits(store, name)]
-        for name in store.methods
-        if name not in listed
-    ]
-    table = markdown_table(["System", "Method", "Published error", "Our error", "Seconds"], rows, 2)
-    return with_notes(table, provenance(store))
+    rows += [line("Not in the published table", name, "") for name in store.methods if name not in listed]
+    table = markdown_table(["System", "Method", "Published error", "Our error", "Seconds", "Commit"], rows, 2)
+    return with_notes(table, processors(store))
 
 
 def mnist(store: Store) -> str:

@@ -59,6 +59,15 @@ def provenance(store: Store, methods: Iterable[str] | None = None) -> str:
     return f"The scores of {code(store.name)} were measured as follows: {'; '.join(parts)}; and the rest {largest}."
 
 
+def processors(store: Store) -> str:
+    """For a table that has each row's commit."""
+    commits: dict[str, set[str]] = {}
+    for made in map(store.made, store.with_state(STORED)):
+        commits.setdefault(made.processor, set()).add(made.commit)
+    lines = [f"The rows of {listing(sorted(own), 100)} were measured on {name}." for name, own in commits.items()]
+    return "\n".join(lines)
+
+
 def with_notes(table: str, *notes: str) -> str:
     legend = [f"{DAGGER} marks a score from at least one fit whose status was not `ok`."] if DAGGER in table else []
     return "\n".join([table, "", *legend, *filter(None, notes)])
