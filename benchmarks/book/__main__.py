@@ -20,13 +20,19 @@ from benchmarks.book import fitting, pages
 from benchmarks.book.store import BOOK, CHANGED, STORED, Store
 from esl11bench import InputError
 from esl11bench.errors import unknown
+from esl11bench.harness.report.exhibits.mnist_table import mnist_rows
 from esl11bench.harness.results.manifest import MANIFEST
 from esl11bench.harness.results.study import NOT_RUN
+
+MOST_MINUTES = 120  # a row of the MNIST table that is estimated to take longer is fitted only if it is named
 
 
 def chosen(store: Store, options: argparse.Namespace) -> list[str]:
     """The methods that are asked for. A sweep goes by the name that its members share."""
-    return [name for name, method in store.methods.items() if not options.methods or method.family in options.methods]
+    if options.methods:
+        return [name for name, method in store.methods.items() if method.family in options.methods]
+    longest = {row.method for row in mnist_rows() if float(row.minutes) > MOST_MINUTES}
+    return [name for name in store.methods if options.take or name not in longest]
 
 
 def show_status(store: Store) -> None:
@@ -83,7 +89,9 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         prog="python -m benchmarks.book", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("presets", nargs="*", metavar="PRESET", help=f"default: all of {', '.join(BOOK)}")
-    parser.add_argument("--methods", type=lambda text: text.split(","), metavar="A,B", help="default: all")
+    parser.add_argument(
+        "--methods", type=lambda text: text.split(","), metavar="A,B", help="default: all but those of over two hours"
+    )
     parser.add_argument("--again", action="store_true", help="first remove the methods' stored scores")
     parser.add_argument("--jobs", type=int, help="cells at a time; default: one for each core")
     parser.add_argument("--work", type=Path, default=Path("results/book"), help="where cells are kept")

@@ -16,6 +16,7 @@ from benchmarks.manual import ROOT
 from esl11bench import run_study
 from esl11bench.harness.reference import shipped
 from esl11bench.harness.reference.shipped import Shipped
+from esl11bench.harness.report.exhibits.mnist_table import Row
 from esl11bench.harness.results.manifest import Commit
 from esl11bench.harness.results.study import NOT_RUN
 from esl11bench.harness.study import spec
@@ -115,6 +116,14 @@ def test_only_what_is_missing_is_fitted(book, capsys):
     assert "at commit abc1234, on" in table
     for method, error in run_study("nips2003-cv", verbose=False, jobs=1).scores.groupby("method")["ber"].mean().items():
         assert f"| `{method}` | {100 * error:.2f} |" in table
+
+
+def test_a_row_of_hours_is_fitted_only_when_it_is_named(book, monkeypatch):
+    monkeypatch.setattr(command, "mnist_rows", lambda: [Row("", "", "", method="lenet-5", minutes="121")])
+    assert book("mnist-full") == ["linear"]
+    assert book("mnist-full", "--methods", "lenet-5") == ["lenet-5"]
+    assert book("mnist-full", "--again") == ["linear"]
+    assert Store("mnist-full").state("lenet-5") == store.STORED
 
 
 @pytest.mark.parametrize(
