@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def base_revision(smoke: bool) -> str:
-    """The one that PEER_REVISION names, or else the last commit of version 0.1.0."""
+    """The one that PEER_REVISION names, or else the release before 0.2.0."""
     return "HEAD" if smoke else os.environ.get("PEER_REVISION", "7007bd7")
 
 
