@@ -43,14 +43,13 @@ class LeaveOneOut:
         return np.flatnonzero(self.pareto_k > self.good_k)
 
 
-def smoothed_scores(log_densities: np.ndarray, log_likelihoods: np.ndarray, case_weights: np.ndarray) -> np.ndarray:
+def smoothed_scores(log_densities: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     """Each case's held-out log density, its log density in the fit, and its Pareto shape.
 
-    The first two arguments are shaped (draw, case): what is predicted, and what the posterior owes to the case.
+    The arguments are shaped (draw, case): what is predicted, and what the log posterior owes to one observation.
     """
-    left_out = np.minimum(case_weights, 1) * log_likelihoods
     log_weights = np.full(log_densities.shape, -math.log(len(log_densities)))
-    shapes = np.zeros(len(case_weights))
+    shapes = np.zeros(left_out.shape[1])
     matters = np.ptp(left_out, axis=0) > 1e-6  # a tail cannot be fitted to equal weights
     if matters.any():
         # ArviZ takes the log likelihood, and negates it to get the importance ratios.

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import linalg
 
 from esl11bench.bayes.features import Features
-from esl11bench.bayes.mcmc.chain import Chain, predictive_of
+from esl11bench.bayes.mcmc.chain import Chain, family_parameters
 from esl11bench.bayes.posterior import Model
 from esl11bench.training.scaling import Inputs
 
@@ -40,7 +40,10 @@ def shuffling_effects(model: Model, features: Features, chains: list[Chain], inp
         levels = rows.levels
         if levels is not None:
             levels = np.where(features.expansion.looked_up == shuffled, np.roll(levels, 1, axis=0), levels)
-        return predictive_of(model, chains, Inputs(X, levels=levels), draws).means().mean(0)
+        outputs = model.outputs([chain.draws.parameters[draws] for chain in chains], Inputs(X, levels=levels))
+        parameters = family_parameters(chains, draws)
+        predictive = model.family.predictive(model.family.with_offsets(outputs), parameters, np.zeros(len(X)))
+        return predictive.means().mean(0)
 
     intact = mean_predictions(-1)  # which is no column
     changes = {column: mean_predictions(column) - intact for column in columns}

@@ -39,6 +39,7 @@ class FittedNet:
     chains: list[Chain]
     training: TrainingSet | None  # None once it is thinned
     cases_of_rows: np.ndarray  # for each row of the training table, its case, or -1 if it has no weight
+    n_observations: np.ndarray  # of each case
     calibration: Calibration | None = None
     extrapolation: Extrapolation | None = None
     # A thinned net has these in place of its training set.
@@ -69,6 +70,7 @@ class FittedNet:
 
     def _predictive(self, outputs: np.ndarray, inputs: Inputs) -> Predictive:
         """The one distribution from which every prediction and score comes."""
+        outputs = self.model.family.with_offsets(outputs)
         if self.calibration:
             return self.calibration.predictive(self.model, outputs)
         added_variance = self.extrapolation.variance(inputs) if self.extrapolation else np.zeros(outputs.shape[1])
@@ -93,12 +95,10 @@ class FittedNet:
             means = self.summarise(codes, lambda predictive, _: predictive.means(), axis=1)
         return means.reshape(len(self.chains), -1, *means.shape[1:])
 
-    def _log_likelihoods(self, block: TrainingSet, log_densities: np.ndarray) -> np.ndarray:
-        """What the draws owe to each training case, given the log densities that they predict for it."""
-        if not self.calibration:
-            return log_densities
+    def _log_likelihoods(self, block: TrainingSet) -> np.ndarray:
+        """What the draws owe to each training case."""
         plain = predictive_of(self.model, self.chains, block.inputs).log_densities(block.y)
-        return self.calibration.joint_log_likelihoods(plain)
+        return self.calibration.joint_log_likelihoods(plain) if self.calibration else plain
 
     def held_out_means(self) -> np.ndarray:
         """Each weighted row's mean, shaped (row, class), under draws that are reweighted to leave all of it out.
@@ -107,12 +107,12 @@ class FittedNet:
         """
         training = self.training_set()
         cases = self.cases_of_rows[self.cases_of_rows >= 0]
-        row_weights = training.weights / np.bincount(cases)
+        row_weights = training.weights / np.minimum(np.bincount(cases), self.n_observations)  # copies go together
         pieces = []
         for rows in self._blocks(training.inputs.X):
             block = training.take(rows)
             predictive = self._predictive(self._outputs(block.inputs), block.inputs)
-            left_out = row_weights[rows] * self._log_likelihoods(block, predictive.log_densities(block.y))
+            left_out = row_weights[rows] * self._log_likelihoods(block)
             pieces.append(np.einsum("dr,drc->rc", softmax(-left_out.clip(-1e30), axis=0), predictive.means()))
         return np.concatenate(pieces)[cases]
 
@@ -121,10 +121,11 @@ class FittedNet:
         if self.n_draws < _FEWEST_LOO_DRAWS:
             raise InputError(f"loo needs {_FEWEST_LOO_DRAWS} draws, and there are {self.n_draws}. Call sample_more().")
         pieces = []
-        for block in map(training.take, self._blocks(training.inputs.X)):
+        for rows in self._blocks(training.inputs.X):
+            block = training.take(rows)
             log_densities = self._predictive(self._outputs(block.inputs), block.inputs).log_densities(block.y)
-            log_likelihoods = self._log_likelihoods(block, log_densities)
-            pieces.append(assess.smoothed_scores(log_densities, log_likelihoods, block.weights))
+            left_out = block.weights / self.n_observations[rows] * self._log_likelihoods(block)
+            pieces.append(assess.smoothed_scores(log_densities, left_out))
         held_out, in_fit, shapes = np.hstack(pieces)[:, self.cases_of_rows[self.cases_of_rows >= 0]]
         return assess.leave_one_out(held_out, in_fit, shapes, self.n_draws)
 
@@ -174,6 +175,7 @@ class FittedNet:
             chains=[replace(chain, draws=chain.draws.take(kept)) for chain in self.chains],
             training=None,
             cases_of_rows=np.empty(0, int),
+            n_observations=np.empty(0, int),
             calibration=self.calibration and self.calibration.take(kept),
             neighbourhood=Neighbourhood.of_group_means(inputs) if inputs else self.neighbourhood,
             known_relevances=self.relevances() if self.model.is_whitened else None,

@@ -150,13 +150,12 @@ def _from_format_1(old: Fields, is_regressor: bool) -> Fields:
         for group in model["prior"]["groups"]
     ]
 
-    training, total_weight = None, 0.0
+    training, weights = None, np.empty(0)
     if problem := state.pop("_training"):
         targets, weights = problem["targets"][:, :-1].astype(float), problem["targets"][:, -1].astype(float)
         classes = targets[:, 0].astype(int) if targets.shape[1] == 1 else targets.argmax(1)
         y = centre + scale * targets[:, 0] if is_regressor else classes
         training = {KIND: "training set", "inputs": problem["inputs"], "y": y, "weights": weights}
-        total_weight = weights.sum()
     floor, shares = state.pop("_doubt", 0.0), state.pop("_blend_shares", None)
     state["_net"] = {
         KIND: "fitted net",
@@ -168,9 +167,10 @@ def _from_format_1(old: Fields, is_regressor: bool) -> Fields:
             "family": family,
             "is_whitened": model["is_whitened"],
         },
-        "chains": [_chain(chain, is_regressor, total_weight * math.log(scale)) for chain in state.pop("_chains")],
+        "chains": [_chain(chain, is_regressor, weights.sum() * math.log(scale)) for chain in state.pop("_chains")],
         "training": training,
         "cases_of_rows": state.pop("_cases_of_rows"),
+        "n_observations": weights.clip(1),  # format 1 took each unit of weight for one
         "calibration": None if shares is None else {KIND: "calibration", "floor": floor, "shares": shares},
         "neighbourhood": state.pop("_neighbourhood"),
     }

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from esl11bench.aliases import Matrix
-from esl11bench.bayes.cases import merged_cases, row_hashes
+from esl11bench.bayes.cases import COMMON_DISAGREEMENT, merged_cases, row_hashes
 from esl11bench.pickling import stored
-from esl11bench.stacking.sample import COMMON_DISAGREEMENT, Sample
+from esl11bench.stacking.sample import Sample
 
 _FEWEST_COPIED = 10  # rows
 _PRIOR_DISAGREEMENTS = 2

@@ -8,15 +8,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from esl11bench.aliases import Matrix, Selection
-from esl11bench.bayes.cases import Cases, merged_cases
+from esl11bench.bayes.cases import count_observations, merged_cases
 from esl11bench.pickling import stored
 
 _SPREAD_OF_A_CONSTANT = 1e-12  # times its size
-COMMON_DISAGREEMENT = 0.1  # of the rows whose inputs repeat
-_FEWEST_MULTIPLIED_CASES = 20  # so many counts share no factor by chance
 
 
 class Fold(NamedTuple):
@@ -78,48 +75,13 @@ class Scale(NamedTuple):
         return self.centre + self.spread * standardised
 
 
-def _equal_inputs(codes: Matrix) -> Cases:
-    n_rows = codes.shape[0]
-    return merged_cases(codes, np.zeros(n_rows), np.ones(n_rows))
-
-
-def _shuffled_apart(codes: Matrix) -> Matrix:
-    """Each column in an order of its own."""
-    rng = np.random.default_rng(0)
-    if isinstance(codes, np.ndarray):
-        return rng.permuted(codes, axis=0)
-    cells = sparse.coo_array(codes)
-    n_rows, n_columns = cells.shape
-    rows = (rng.permutation(n_rows)[cells.row] + rng.integers(n_rows, size=n_columns)[cells.col]) % n_rows
-    return sparse.csr_array((cells.data, (rows, cells.col)), cells.shape)
-
-
-def _repeat_by_nature(codes: Matrix, cases: Cases) -> bool:
-    """Whether equal inputs often have different targets, or half as many are equal once the columns are shuffled."""
-    inputs = _equal_inputs(codes[cases.rows])
-    has_other_target = inputs.n_rows[inputs.of_rows] > 1
-    repeats = has_other_target | (cases.n_rows > 1)
-    if cases.n_rows[has_other_target].sum() > COMMON_DISAGREEMENT * cases.n_rows[repeats].sum():
-        return True
-    n_rows = codes.shape[0]
-    n_by_chance = n_rows - len(_equal_inputs(_shuffled_apart(codes[np.repeat(cases.rows, cases.n_rows)])).rows)
-    return 2 * n_by_chance >= n_rows - len(inputs.rows)
-
-
 def without_copies(sample: Sample, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The rows to keep, in an order that does not depend on that given, and their weights with their copies'."""
     cases = merged_cases(sample.codes, sample.y, sample.weights)
-    counts = cases.n_rows
-    if counts.max() == 1 or not _repeat_by_nature(sample.codes, cases):
-        return cases.rows, cases.weights
-    if groups is not None:  # the groups say which rows belong together
+    classes = sample.y[cases.rows] if sample.n_classes else np.zeros(len(cases.rows))
+    counts = count_observations(sample.codes[cases.rows], classes, cases.n_rows)
+    if counts.max() > 1 and groups is not None:  # the groups say which rows belong together
         return np.arange(len(sample)), sample.weights
-    # A class, or the whole table, may still have been given several times over.
-    classes = sample.y[cases.rows] if sample.n_classes else np.zeros(len(counts))
-    for label in np.unique(classes):
-        is_in_class = classes == label
-        if is_in_class.sum() >= _FEWEST_MULTIPLIED_CASES:
-            counts[is_in_class] //= np.gcd.reduce(counts[is_in_class])
     return np.repeat(cases.rows, counts), np.repeat(cases.weights / counts, counts)
 
 

@@ -99,6 +99,10 @@ class Family(ABC):
     def predictive(self, outputs: np.ndarray, parameters: np.ndarray, added_variance: np.ndarray) -> Predictive:
         """`added_variance` is each row's further uncertainty about its first output."""
 
+    def with_offsets(self, outputs: np.ndarray) -> np.ndarray:
+        """The outputs for the population that the weights describe, from those for the cases as they were fitted."""
+        return outputs
+
     def first_parameters(self) -> np.ndarray:
         """Where its own parameters start."""
         return NO_PARAMETERS

@@ -40,6 +40,7 @@ class Categorical(Family):
 
     n_classes: int
     width: int
+    log_class_weights: np.ndarray | None = None  # which the likelihood lacks; None if the classes weigh the same
 
     @property
     def n_outputs(self) -> int:
@@ -52,6 +53,14 @@ class Categorical(Family):
     def likelihood(self, y: np.ndarray, weights: np.ndarray) -> Likelihood:
         indicators = y[:, None] == (1 if self.width == 1 else np.arange(self.width))
         return Likelihood(Loss(indicators, _LOGISTIC_CURVATURE))
+
+    def with_offsets(self, outputs: np.ndarray) -> np.ndarray:
+        """A class's weight multiplies its odds everywhere, as in a case-control study."""
+        if self.log_class_weights is None:
+            return outputs
+        if self.width == 1:
+            return outputs + np.diff(self.log_class_weights)
+        return outputs + np.pad(self.log_class_weights, (0, self.width - self.n_classes))
 
     def predictive(self, outputs: np.ndarray, parameters: np.ndarray, added_variance: np.ndarray) -> ClassProbabilities:
         logits = outputs[..., : self.n_classes].astype(float)

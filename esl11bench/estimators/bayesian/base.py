@@ -139,9 +139,10 @@ class SampledNet(TableEstimator):
             A DataFrame may hold categories, text levels and dates. Anything dense may hold NaN.
         y : array
         sample_weight : array, optional
-            Each row's likelihood is raised to this power, and a row of weight 0 is left out. A classifier takes
-            whole numbers as counts, so that a row of weight 2 counts as two. Other weights, and all those of a
-            regressor, are first scaled to average one, so their unit does not matter.
+            Each row's likelihood is raised to this power, and a row of weight 0 is left out. The weights are first
+            scaled to average one, so their unit does not matter. A classifier scales each class's apart, and
+            multiplies its odds by their average. It takes whole numbers as counts where rows repeat by nature, as
+            in a table of frequencies.
 
         Returns
         -------
@@ -164,7 +165,7 @@ class SampledNet(TableEstimator):
         codes, y = codes[cases.rows], y[cases.rows]
         constructed, codes = self._constructed(codes, y, cases.weights, clock.deadline(1))
         looks_up = self._defaults().prior.levels is not None and self.network is None
-        expansion = self._learn_expansion(codes, cases.n_rows, looks_up=looks_up)
+        expansion = self._learn_expansion(codes, cases.n_observations, looks_up=looks_up)
         expanded = expansion(codes)
         self.network_ = self._network_for(expanded.shape, n_outputs)
         specification = Specification(
@@ -185,7 +186,8 @@ class SampledNet(TableEstimator):
         cases_of_rows = np.full(len(is_used), -1)
         cases_of_rows[is_used] = cases.of_rows
         features = replace(design.features, constructed=constructed)
-        return self._keep(FittedNet(features, model, [], design.training, cases_of_rows), outcome)
+        net = FittedNet(features, model, [], design.training, cases_of_rows, cases.n_observations)
+        return self._keep(net, outcome)
 
     @all_or_nothing
     def sample_more(self, n_draws: int) -> Self:

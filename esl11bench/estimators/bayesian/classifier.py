@@ -6,7 +6,7 @@ import numpy as np
 
 from esl11bench.aliases import Matrix, MatrixLike
 from esl11bench.bayes.calibration import calibrate
-from esl11bench.bayes.cases import Cases, merged_cases
+from esl11bench.bayes.cases import Cases, class_cases
 from esl11bench.bayes.families.categorical import Categorical
 from esl11bench.bayes.fitted import FittedNet
 from esl11bench.bayes.priors import FOR_CLASSIFIERS
@@ -91,11 +91,13 @@ class BayesianNetClassifier(NetClassifier, BayesianNet):
         return np.searchsorted(self.classes_, y)
 
     def _find_cases(self, codes: Matrix, y: np.ndarray, row_weights: np.ndarray) -> Cases:
-        are_counts = (row_weights == row_weights.round()).all()
-        return merged_cases(codes, y, row_weights if are_counts else row_weights / row_weights.mean())
+        return class_cases(codes, y, row_weights)
 
     def _new_family(self, inputs: Inputs, y: np.ndarray, cases: Cases) -> Categorical:
-        return Categorical(len(self.classes_), self.network_.n_outputs)
+        logs = np.log(cases.units / cases.units.min())
+        log_class_weights = np.zeros(len(self.classes_))
+        log_class_weights[y] = logs
+        return Categorical(len(self.classes_), self.network_.n_outputs, log_class_weights if logs.any() else None)
 
     def _completed(self, net: FittedNet) -> FittedNet:
         if not self._defaults().prior.calibrated:

@@ -76,8 +76,8 @@ class BayesianNet(SampledNet):
         """Estimate leave-one-out log predictive densities, by Pareto-smoothed importance sampling.
 
         It scores the distribution that the predictions come from, and warns of rows whose figures are unreliable.
-        It does not undo the choice of thresholds and curves, or any screening, which saw the row's target. A row of
-        weight above one loses one unit of it, and rows of weight zero are absent.
+        It does not undo the choice of thresholds and curves, or any screening, which saw the row's target. A row is
+        left out with its copies, but a count in a table of frequencies loses only one. Rows of weight zero are absent.
 
         Returns
         -------
