@@ -104,7 +104,9 @@ def class_cases(codes: Matrix, classes: np.ndarray, row_weights: np.ndarray) -> 
     certainties and memorise them. The classes' units are kept, since they say how the classes are to be balanced.
     """
     are_counts = (row_weights == row_weights.round()).all() and row_weights.sum() < _LARGEST_COUNT
-    cases = merged_cases(codes, classes, row_weights if are_counts else row_weights / row_weights.max())
+    if not are_counts:
+        row_weights = (row_weights / row_weights.max()).clip(1e-300)  # so that no class's unit underflows to zero
+    cases = merged_cases(codes, classes, row_weights)
     classes = classes[cases.rows]
     counts = cases.weights.astype(np.int64) if are_counts else cases.n_rows
     n_observations = count_observations(codes[cases.rows], classes, counts)

@@ -115,3 +115,8 @@ def test_copies_keep_their_shares_but_are_no_observations(seed, unit, storage):
     np.testing.assert_allclose(shares / shares.sum(), counts / counts.sum())
     assert 1 - 1e-9 < cases.weights.mean() < 1.5
     assert (cases.n_observations == 1).all()
+
+
+def test_a_class_whose_weight_underflows_beside_the_other_is_never_predicted():
+    X, y = noisy(50, 0)
+    assert BayesianNetClassifier(**SHORT).fit(X, y, np.where(y, 1e300, 1e-300)).predict(X).all()
