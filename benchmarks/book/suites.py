@@ -113,6 +113,23 @@ def _best_published(store: Store, name: str) -> float:
     return max(column[name].log_likelihood for column in store.preset.published.columns.values() if name in column)
 
 
+def _rmse(own: list[Cell]) -> float:
+    return np.mean([np.sqrt(cell.scores.get("mse", np.nan)) for cell in own])
+
+
+def stacked_regression(store: Store) -> str:
+    if store.state("stack") != STORED:
+        return f"{code('stack')} was {store.state('stack')}."
+    rows = []
+    for name in store.sets:
+        own = cells(store, "stack", name)
+        rivals = {rival: _rmse(cells(store, rival, name)) for rival in store.with_state(STORED) if rival not in OURS}
+        best = min(rivals, key=rivals.get)
+        row = [name, fixed(-mean(own, "nll")), number(_rmse(own)), f"{number(rivals[best])}, {code(best)}"]
+        rows.append([*row, fixed(100 * mean(own, "coverage"), 1)])
+    return markdown_table(("Set", "Log likelihood", "RMSE", "Best rival's RMSE", "Coverage, %"), rows)
+
+
 def regression(store: Store) -> str:
     if store.state(NET) != STORED:
         return f"{code(NET)} was {store.state(NET)}."
@@ -122,10 +139,9 @@ def regression(store: Store) -> str:
         rivals = {method: -mean(cells(store, method, name), "nll") for method in store.with_state(STORED)}
         rivals = {method: value for method, value in rivals.items() if method not in OURS and np.isfinite(value)}
         best = max(rivals, key=rivals.get)
-        rmse = np.mean([np.sqrt(cell.scores.get("mse", np.nan)) for cell in own])
         row = [name, "test" if name in suite_names(store.name, "test") else "development", fixed(-mean(own, "nll"))]
         row += [fixed(_best_published(store, name)), f"{fixed(rivals[best])}, {code(best)}"]
-        rows.append([*row, number(rmse), fixed(100 * mean(own, "coverage"), 1), _n_ok(own)])
+        rows.append([*row, number(_rmse(own)), fixed(100 * mean(own, "coverage"), 1), _n_ok(own)])
     header = (
         "Set",
         "Half",
@@ -177,6 +193,7 @@ def tables(stores: Stores, performance: str) -> dict[str, dict[str, str]]:
             "losses": losses(stores["tabular"]),
             "pairings": pairings(stores),
             "regression": regression(stores["uci-regression"]),
+            "stacked-regression": stacked_regression(stores["uci-regression"]),
             "costs": costs(stores),
         },
     }
